@@ -1,0 +1,1 @@
+"""Enumerate, prune and name Bayesian graphs, and turn each into a plain, hashable blueprint."""
