@@ -1,0 +1,1 @@
+"""Files and named data sets to one `Dataset`, and its grouped split."""

@@ -1,0 +1,130 @@
+"""How raw measurements become the array that networks read: decided once, then applied at prediction too."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from autobayes.data.cells import categorise, fold_name, to_numbers
+from autobayes.data.samples import find_column
+from autobayes.errors import InputError, listing
+
+Modality = Literal["table", "signal", "image"]
+
+
+class Column(BaseModel, frozen=True):
+    name: str
+    position: int
+    """Its place among the measurement columns as given, by which unnamed input is matched."""
+    categories: tuple[str, ...] | None = None
+    """For text, the values that get an indicator each."""
+
+    @property
+    def width(self) -> int:
+        return 1 if self.categories is None else len(self.categories)
+
+
+class Schema(BaseModel, frozen=True):
+    modality: Modality
+    given_shape: tuple[int, ...]
+    """The shape of one row as users give it."""
+    columns: tuple[Column, ...] = ()
+    named: bool = False
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [column.name for column in self.columns if column.categories is not None]
+
+    def encode(self, x: Any) -> NDArray[Any]:
+        """(n, features), (n, channels, time) or (n, channels, height, width). Missing values are NaN."""
+        x = as_measurements(x)
+        if self.modality == "table" and self.named and has_names(x):
+            return self._encode_table(x, self._positions_by_name(x))
+        if x.shape[1:] != self.given_shape:
+            raise InputError(
+                f"The model was trained on rows of shape {self.given_shape}, but these have {x.shape[1:]}."
+            )
+        if self.modality == "table":
+            return self._encode_table(pd.DataFrame(x, copy=False), [c.position for c in self.columns])
+        array = np.asarray(x)
+        if self.modality == "image":
+            array = array[:, None] if array.ndim == 3 else array
+            array = np.moveaxis(array, -1, 1) if _channels_last(array.shape) else array
+        return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
+
+    def _positions_by_name(self, frame: pd.DataFrame) -> list[int]:
+        names = [str(name) for name in frame.columns]
+        alike = defaultdict(list)
+        for name in names:
+            alike[fold_name(name)].append(name)
+        found = {c.name: find_column(c.name, alike[fold_name(c.name)]) for c in self.columns}
+        if absent := [repr(name) for name, match in found.items() if match is None]:
+            raise InputError(f"The model needs columns that the data lacks: {listing(absent)}.")
+        place: dict[str | None, int] = {name: i for i, name in enumerate(names)}
+        return [place[match] for match in found.values()]
+
+    def _encode_table(self, frame: pd.DataFrame, positions: Sequence[int]) -> NDArray[np.float32]:
+        numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
+        if not self.text_columns and all(numeric[i] for i in positions):
+            chosen = frame if list(positions) == list(range(len(numeric))) else frame.iloc[:, list(positions)]
+            return np.ascontiguousarray(chosen.to_numpy(np.float32))
+        encoded = np.empty((len(frame), sum(column.width for column in self.columns)), np.float32)
+        start = 0
+        for column, position in zip(self.columns, positions, strict=True):
+            encoded[:, start : start + column.width] = _encode_column(column, frame.iloc[:, position])
+            start += column.width
+        return encoded
+
+
+def _encode_column(column: Column, cells: "pd.Series[Any]") -> NDArray[Any]:
+    if column.categories is None:
+        numbers, unreadable = to_numbers(cells)
+        if unreadable.any():
+            raise not_a_number(column.name, cells, unreadable)
+        return numbers[:, None]
+    codes, texts = categorise(cells, fold_case=True)
+    known = {category: i for i, category in enumerate(column.categories)}
+    places = np.array([*(known.get(text.casefold(), -1) for text in texts), -1])
+    return np.equal.outer(places[codes], np.arange(column.width))
+
+
+def not_a_number(name: str, cells: "pd.Series[Any]", unreadable: NDArray[np.bool_]) -> InputError:
+    row = int(unreadable.argmax())
+    return InputError(
+        f"Column {name!r} holds numbers, but its row {row + 1} holds {cells.iloc[row]!r}. Correct or empty that cell."
+    )
+
+
+def has_names(x: Any) -> bool:
+    return isinstance(x, pd.DataFrame) and not isinstance(x.columns, pd.RangeIndex)
+
+
+def as_measurements(x: Any) -> Any:
+    """`x` as a data frame or an array, once it is known to be a batch of rows."""
+    if hasattr(x, "columns") and not isinstance(x, pd.DataFrame):
+        x = pd.DataFrame({name: np.asarray(x[name]) for name in x.columns})
+    if not isinstance(x, pd.DataFrame):
+        x = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
+        if x.dtype.kind == "c" or (x.ndim > 2 and x.dtype.kind not in "biuf"):
+            raise InputError(f"The measurements must be real numbers; got {x.dtype}.")
+    if not 2 <= x.ndim <= 4 or 0 in x.shape:
+        raise InputError(
+            f"The measurements have shape {x.shape}. Give (rows, features), (rows, channels, time) or images."
+        )
+    return x
+
+
+def array_schema(x: NDArray[Any]) -> Schema:
+    """Three axes are grey images when they are bytes or square, and otherwise (rows, channels, time)."""
+    if x.ndim == 4 and min(x.shape[1], x.shape[3]) > 16:
+        raise InputError(f"Images of shape {x.shape[1:]} have no axis of channels, first or last.")
+    is_image = x.ndim == 4 or x.dtype == np.uint8 or x.shape[1] == x.shape[2]
+    return Schema(modality="image" if is_image else "signal", given_shape=x.shape[1:])
+
+
+def _channels_last(shape: tuple[int, ...]) -> bool:
+    return shape[3] < shape[1]

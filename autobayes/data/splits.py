@@ -1,0 +1,137 @@
+"""Which rows each fold trains on, and which it is judged on."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.model_selection import StratifiedGroupKFold
+
+from autobayes.data.dataset import Dataset
+from autobayes.data.targets import UNKNOWN
+from autobayes.errors import InputError, listing
+
+Indices = NDArray[np.int64]
+SplitKind = Literal["group", "random"]
+
+FOLDS = 5
+ALWAYS_TRAINED = -1
+ANYONE = -2
+"""A row whose group is unknown. It may be a held-out person's, so no scored network trains on it."""
+
+_LARGE_IMAGE_SET = 2_000_000
+"""Pixels in all, beyond which training a network for every fold is too slow."""
+_MOST_SCORED_ROWS = 40_000
+_MOST_SCORED_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Split:
+    fold: Indices
+    """For each row of the data, the fold that holds it out, ALWAYS_TRAINED or ANYONE."""
+    rows: Indices
+    """The scored rows: held out, labelled and, in large sets, a sample."""
+    block: Indices
+    """For each scored row, its block. A block is scored by an ensemble fitted on the other blocks."""
+    unit: Indices
+    """For each scored row, its group, or its own number when there are no groups."""
+    description: str
+    notes: tuple[str, ...] = ()
+
+    @property
+    def n_folds(self) -> int:
+        return int(self.fold.max()) + 1
+
+    @property
+    def n_blocks(self) -> int:
+        return int(self.block.max()) + 1
+
+    def training_rows(self, fold: int, *, anyone: bool = False) -> Indices:
+        return np.flatnonzero((self.fold != fold) & (anyone | (self.fold != ANYONE)))
+
+
+def make_split(data: Dataset, kind: SplitKind, seed: int) -> Split:
+    rng = np.random.default_rng(seed)
+    groups = data.nuisances[0] if data.nuisances else None
+    grouped = groups is not None and kind == "group"
+    owner = groups.codes if groups and grouped else np.arange(len(data.y))
+    rows = np.flatnonzero((data.y != UNKNOWN) & (owner != UNKNOWN))
+    n_owners = len(np.unique(owner[rows]))
+    if groups and grouped and n_owners < 2:
+        raise InputError(
+            f"The labelled rows have {n_owners} value of {groups.name!r}, so no group can be held out. "
+            "Add groups, or use --split random, which says nothing about new groups."
+        )
+
+    def dealt(rows: Indices, hands: int) -> Indices:
+        return _deal(data.y[rows], owner[rows], hands, rng)
+
+    single = data.schema.modality == "image" and data.x.size > _LARGE_IMAGE_SET and n_owners >= 2 * FOLDS
+    hand = dealt(rows, 2 * FOLDS if single and n_owners >= 100 else FOLDS)
+    if single:
+        rows, hand = rows[hand == 0], hand[hand == 0]
+    fold_of_owner = np.full(owner.max() + 2, ALWAYS_TRAINED)
+    fold_of_owner[owner[rows]] = hand
+    fold_of_owner[UNKNOWN] = ANYONE
+    fold = fold_of_owner[owner]
+
+    most = min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // len(data.classes))
+    if len(rows) > most:
+        rows = np.sort(rng.choice(rows, most, replace=False))
+    block = dealt(rows, FOLDS) if single else np.unique(fold[rows], return_inverse=True)[1]
+    if block.max() == 0:
+        block = _deal(data.y[rows], rows, FOLDS, rng)
+
+    layout = "one holdout" if single else f"{fold.max() + 1} folds"
+    if groups and grouped:
+        description = f"{layout} of whole {groups.name} groups"
+        notes = _group_notes(data, n_owners)
+    else:
+        description = f"{layout} of random rows, stratified by class"
+        notes = [
+            f"The split is random (within-{groups.name}): the estimate says nothing about a new {groups.name}."
+            if groups
+            else "No nuisance was given, so the split is stratified and the estimate is for rows like these."
+        ]
+    unit = groups.codes[rows] if groups else rows
+    return Split(fold, rows, block, unit, description, tuple(notes))
+
+
+def _deal(y: Indices, owner: Indices, hands: int, rng: np.random.Generator) -> Indices:
+    """Deal whole owners into at most `hands` hands with similar class counts; give each row's hand."""
+    owners, owner = np.unique(owner, return_inverse=True)
+    owner = rng.permutation(len(owners))[owner]
+    if len(owners) <= hands:
+        return owner
+    if len(owners) > 1000 or len(owners) == len(y) or np.bincount(y).max() < hands:
+        # Many small owners balance well enough when dealt in turn, sorted by class.
+        a_class = np.zeros(len(owners), np.int64)
+        a_class[owner] = y
+        return (np.argsort(np.argsort(a_class, kind="stable")) % hands)[owner]
+    hand = np.empty(len(y), np.int64)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of rare classes, noted below.
+        for i, (_, held_out) in enumerate(StratifiedGroupKFold(hands).split(y, y, owner)):
+            hand[held_out] = i
+    return np.unique(hand, return_inverse=True)[1]
+
+
+def _group_notes(data: Dataset, n_groups: int) -> list[str]:
+    groups = data.nuisances[0]
+    notes = []
+    if n_groups < FOLDS:
+        notes.append(f"With only {n_groups} groups there are {n_groups} folds, and the estimate is rough.")
+    known = (data.y != UNKNOWN) & (groups.codes != UNKNOWN)
+    pairs = np.unique(data.y[known] * len(groups.levels) + groups.codes[known])
+    holders = np.bincount(pairs // len(groups.levels), minlength=len(data.classes))
+    if lonely := [repr(data.classes[i]) for i in np.flatnonzero(holders <= 1)]:
+        notes.append(
+            f"Warning: only one {groups.name} has the class {listing(lonely)}, "
+            "so it is always missed when that group is held out."
+        )
+    if unknown := int((groups.codes == UNKNOWN).sum()):
+        notes.append(
+            f"{unknown} rows have no {groups.name}. The saved networks train on them, "
+            "but the estimate comes from networks that do not."
+        )
+    return notes

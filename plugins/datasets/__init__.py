@@ -1,0 +1,1 @@
+"""Named data sets, read from their native files."""
