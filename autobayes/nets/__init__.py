@@ -1,0 +1,1 @@
+"""Compile a blueprint to one torch module."""

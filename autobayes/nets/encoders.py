@@ -1,0 +1,43 @@
+"""The contract for a network that reads a measurement."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+
+from autobayes.data.schema import Modality
+from autobayes.nets.layers import Block
+from autobayes.plugin import Plugin, Value
+from autobayes.registry import Registry
+
+
+class Encoder(Plugin, nn.Module, ABC):
+    """Turns a standardised measurement into features, which every block that takes X then reads."""
+
+    modalities: ClassVar[tuple[Modality, ...]] = ("table", "signal", "image")
+    convolutional: ClassVar[bool] = False
+    """Convolutions run best one network at a time, channels last, and in bfloat16 where there is hardware."""
+    prefers: ClassVar[Mapping[str, Value]] = {}
+    """Defaults of other settings that suit this encoder, under their names in a search space."""
+
+    width: int
+    """The number of features. Set it in `__init__`."""
+
+    def __init__(self, shape: tuple[int, ...], **options: Any) -> None:
+        """`shape` is one row's: (features,), (channels, time) or (channels, height, width)."""
+        super().__init__(**options)
+        self.shape = shape
+
+    @abstractmethod
+    def forward(self, x: Tensor) -> Tensor:
+        """(rows, *shape) to (rows, width)."""
+
+    def decoder(self, inputs: int, hidden: int) -> nn.Module:
+        """A matching network from (rows, inputs) back to (rows, *shape)."""
+        return nn.Sequential(Block(inputs, [hidden], math.prod(self.shape)), nn.Unflatten(1, self.shape))
+
+
+ENCODERS: Registry[Encoder] = Registry("encoder", Encoder)
+register_encoder = ENCODERS.register

@@ -1,0 +1,71 @@
+"""Small parts that blocks and plugins share."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+_CLIP = 8.0
+
+
+def normal(shape: Sequence[int], generator: torch.Generator) -> Tensor:
+    """Standard normal noise. A population shares one draw, so each member can be replayed alone."""
+    return torch.randn(tuple(shape), generator=generator, device=generator.device)
+
+
+def uniform(shape: Sequence[int], generator: torch.Generator) -> Tensor:
+    """Noise in [0, 1), shared like `normal`."""
+    return torch.rand(tuple(shape), generator=generator, device=generator.device)
+
+
+def joined(tensors: Sequence[Tensor]) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors), -1)
+
+
+def mean_where(values: Tensor, known: Tensor | None) -> Tensor:
+    """The mean over the known rows, or over all of them when `known` is None."""
+    return values.mean() if known is None else (values * known).sum() / known.sum().clamp(min=1)
+
+
+class Block(nn.Module):
+    """A multi-layer perceptron. It drops hidden units when it is given a generator."""
+
+    def __init__(self, inputs: int, hidden: Sequence[int], outputs: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise((inputs, *hidden, outputs)))
+        self.dropout = dropout
+
+    def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        *hidden, last = self.layers
+        for layer in hidden:
+            x = layer(x).relu_()
+            if generator is not None and self.dropout:
+                x = x * ((uniform(x.shape, generator) >= self.dropout) / (1 - self.dropout))
+        out: Tensor = last(x)
+        return out
+
+
+class Scaler(nn.Module):
+    """Standardises each column or channel, fills missing values with the mean, and clips outliers."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        per_channel = (shape[0], *[1] * (len(shape) - 1))
+        self.register_buffer("mean", torch.zeros(per_channel))
+        self.register_buffer("scale", torch.ones(per_channel))
+
+    def fit(self, x: Tensor) -> None:
+        values = x.transpose(0, 1).flatten(1).cpu().double().nan_to_num(torch.nan, torch.nan, torch.nan)
+        mean = values.nanmean(1, keepdim=True).nan_to_num()
+        deviation = (values - mean).square().nanmean(1, keepdim=True).sqrt()
+        # The test is relative, so that units do not matter. A flat channel is silenced.
+        scale = torch.where(deviation > 1e-7 * mean.abs(), 1 / deviation, 0)
+        self.mean.copy_(mean.view_as(self.mean))
+        self.scale.copy_(scale.view_as(self.scale))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) * self.scale).nan_to_num(0, 0, 0).clamp(-_CLIP, _CLIP)

@@ -1,0 +1,63 @@
+"""The contract for a kind of variable."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from autobayes.plugin import Plugin
+from autobayes.registry import Registry
+
+Role = Literal["latent", "nuisance"]
+
+
+class NodeType(Plugin, ABC):
+    """How a variable is embedded, parameterised, sampled and scored. It holds no weights of its own.
+
+    A block outputs `n_parameters` numbers a row for the variable, and later blocks read `width` numbers.
+    Every tensor has one row per example. Methods run under `torch.vmap`, so they must not branch on values.
+    """
+
+    roles: ClassVar[tuple[Role, ...]] = ("latent", "nuisance")
+    discrete: ClassVar[bool] = False
+    """Observed values are integer codes, shape (rows,), in sorted order; otherwise floats, (rows, size)."""
+    stochastic: ClassVar[bool] = True
+    """Whether, as a latent, it pays the divergence from its prior."""
+
+    def __init__(self, size: int, **options: Any) -> None:
+        """`size` is a nuisance's number of levels (1 if it is continuous), or a latent's dimension."""
+        super().__init__(**options)
+        self.size = size
+
+    @property
+    def n_parameters(self) -> int:
+        return self.size
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    @abstractmethod
+    def embed(self, value: Tensor) -> Tensor:
+        """An observed value as other blocks read it."""
+
+    @abstractmethod
+    def expect(self, parameters: Tensor) -> Tensor:
+        """The mean embedding. Prediction uses it."""
+
+    @abstractmethod
+    def sample(self, parameters: Tensor, generator: torch.Generator) -> Tensor:
+        """A differentiable draw of the embedding. All noise must come from `generator`."""
+
+    @abstractmethod
+    def score(self, parameters: Tensor, value: Tensor) -> Tensor:
+        """Each row's negative log-likelihood of an observed value."""
+
+    def divergence(self, parameters: Tensor, prior: Tensor) -> Tensor:
+        """Each row's KL divergence from a prior, per dimension. Zeros are the standard prior."""
+        raise NotImplementedError(f"{type(self).__name__} needs `divergence` to be a latent.")
+
+
+NODES: Registry[NodeType] = Registry("node", NodeType)
+register_node = NODES.register

@@ -1,0 +1,1 @@
+"""The one trainer, and the trial function that every executor calls."""

@@ -1,0 +1,35 @@
+"""Cores, devices and number formats."""
+
+import os
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from autobayes.errors import InputError
+
+
+def usable_cores() -> int:
+    """torch's own count, which heeds OMP_NUM_THREADS, within this process's share of the machine."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(torch.get_num_threads(), allowed)
+
+
+def find_devices(name: str) -> list[str]:
+    """The devices that `--device NAME` means: "cuda" and "auto" take every local GPU."""
+    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())]
+    found = {"auto": gpus or ["cpu"], "cpu": ["cpu"], "cuda": gpus} | {gpu: [gpu] for gpu in gpus}
+    found["mps"] = ["mps"] if torch.backends.mps.is_available() else []
+    if not found.get(name):
+        here = ", ".join(option for option, devices in found.items() if devices)
+        raise InputError(f"The device {name!r} is not available to torch here. Use one of: {here}.")
+    return found[name]
+
+
+def convolution_precision(device: torch.device, *, enabled: bool) -> AbstractContextManager[Any]:
+    """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled and native)

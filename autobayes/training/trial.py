@@ -1,0 +1,182 @@
+"""One trial: a pure function of the data, the split and a job. Every executor calls `run_trial`."""
+
+import math
+import threading
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from autobayes.data.splits import ANYONE, Indices, Split
+from autobayes.nets.inference import initialising
+from autobayes.nets.network import Batch, Network
+from autobayes.nets.spec import LossWeights, NetworkSpec, Settings
+from autobayes.training.batches import Feed, take
+from autobayes.training.population import Committee, State, is_convolutional, select
+from autobayes.training.probe import Leakage, probe
+from autobayes.training.schedule import Schedule
+from autobayes.training.trainer import Training, train
+
+_SAMPLE_CELLS = 2**22
+_SAMPLE_ROWS = 8192
+_MONITORED_ROWS = 2000
+
+
+class Recipe(Settings, frozen=True):
+    """What to train, and how."""
+
+    network: NetworkSpec
+    weights: LossWeights = LossWeights()
+    training: Training = Training()
+
+
+class Measurements(Settings, frozen=True):
+    steps: int
+    """Steps taken, which are fewer than planned when time ran short."""
+    curve: tuple[float, ...]
+    """The first fold's held-out accuracy after each fifth of training. Nothing is chosen by it."""
+    leakage: tuple[Leakage, ...]
+    parameters: int
+    """Weights in one inference network."""
+    diverged: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    weights: State
+    """The inference networks that ship: the first fold's replicas, then the second's, and so on."""
+    predictions: NDArray[np.float32]
+    """Probabilities for the split's scored rows, each from networks that never saw its group."""
+    measurements: Measurements
+
+
+class Diverged(ArithmeticError):
+    pass
+
+
+def run_trial(
+    rows: Batch,
+    split: Split,
+    recipe: Recipe,
+    *,
+    seed: int,
+    seconds: float = math.inf,
+    stop: threading.Event | None = None,
+) -> Outcome:
+    """Train every fold's replicas on the device that holds `rows`, within about `seconds`."""
+    deadline = time.monotonic() + seconds
+    replicas, n_folds = recipe.training.replicas, split.n_folds
+    # Rows of unknown group could inflate the score, so they train only twins that ship but are not scored.
+    twins = (False, True) if (split.fold == ANYONE).any() else (False,)
+    pools = [split.training_rows(fold, anyone=twin) for twin in twins for fold in range(n_folds)]
+    networks, feeds = build_members(rows, pools, recipe, seed)
+    training = _fitted_to(recipe.training, feeds)
+
+    committee = Committee(recipe.network, rows.x.device)
+    held_out = [np.flatnonzero(split.fold[split.rows] == fold) for fold in range(n_folds)]
+    monitored = take(rows, _sample(split.rows[held_out[0]], _MONITORED_ROWS, seed))
+    curve: list[float] = []
+
+    def watch(state: State) -> None:
+        guesses = committee(select(state, slice(1)), monitored.x)[0].argmax(1)
+        curve.append((guesses == monitored.codes[:, 0]).float().mean().item())
+
+    size = 1 if is_convolutional(recipe.network) else len(networks)
+    states, steps = [], []
+    for start in range(0, len(networks), size):
+        now = time.monotonic()
+        share = (deadline - now) * size / (len(networks) - start)
+        afterwards = (len(split.rows) / n_folds + 2 * _MONITORED_ROWS / len(networks)) / training.batch_size
+        schedule = Schedule(training.steps, now + share, afterwards / 2, stop or threading.Event())
+        chosen = slice(start, start + size)
+        watcher = None if start else watch
+        states.append(train(networks[chosen], feeds[chosen], rows, training, schedule, noise_seed=seed, watch=watcher))
+        steps.append(schedule.taken)
+    state, diverged = _survivors({name: torch.cat([s[name] for s in states]) for name in states[0]}, replicas)
+    watch(state)
+
+    predictions = np.empty((len(split.rows), recipe.network.shapes.n_classes), np.float32)
+    for fold, places in enumerate(held_out):
+        members = select(state, slice(fold * replicas, (fold + 1) * replicas))
+        for chunk in np.array_split(places, 1 + len(places) * rows.x[0].numel() // _SAMPLE_CELLS):
+            if len(chunk):
+                predictions[chunk] = committee(members, take(rows, split.rows[chunk]).x).mean(0).cpu().numpy()
+    if not np.isfinite(predictions).all():
+        raise Diverged("the predictions are not finite")
+
+    measurements = Measurements(
+        steps=min(steps),
+        curve=tuple(curve),
+        leakage=_leakage(committee, state, take(rows, _sample(pools[0], _MONITORED_ROWS, seed)), recipe.network),
+        parameters=sum(parameter.numel() for parameter in committee.template.parameters()),
+        diverged=diverged,
+    )
+    shipped = select(state, slice(-n_folds * replicas, None))
+    return Outcome({name: t.cpu().contiguous() for name, t in shipped.items()}, predictions, measurements)
+
+
+def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) -> tuple[list[Network], list[Feed]]:
+    """For each pool of training rows, its replicas: untrained, but scaled to that pool alone."""
+    replicas = recipe.training.replicas
+    scales = np.geomspace(0.5, 2, replicas) if replicas > 1 else [1.0]
+    labelled = (rows.codes[:, 0] >= 0).cpu().numpy()
+    networks, feeds = [], []
+    for i, pool in enumerate(pools):
+        most = max(2, min(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.x[0].numel()))
+        sample = Batch(*(field.cpu() for field in take(rows, _sample(pool, most, seed))))
+        feed = Feed(pool[labelled[pool]], pool[~labelled[pool]], seed)
+        for j, scale in enumerate(scales):
+            member_seed = int(np.random.SeedSequence([seed, i, j]).generate_state(1)[0])
+            with initialising(member_seed):
+                network = Network(recipe.network, recipe.weights)
+                if j == 0:
+                    network.fit_statistics(sample, rows.codes.cpu()[pool])
+            if j:
+                for buffer, fitted in zip(network.buffers(), networks[-j].buffers(), strict=True):
+                    buffer.copy_(fitted)
+                network.weights *= scale / scales[0]
+            else:
+                network.weights *= scale
+            networks.append(network)
+            feeds.append(replace(feed, seed=member_seed))
+    return networks, feeds
+
+
+def _sample(pool: Indices, most: int, seed: int) -> Indices:
+    return pool if len(pool) <= most else np.random.default_rng(seed).choice(pool, most, replace=False)
+
+
+def _fitted_to(training: Training, feeds: list[Feed]) -> Training:
+    """No batch is larger than a fold's rows, and none asks for unlabelled rows that a fold lacks."""
+    fewest = min(len(feed.labelled) for feed in feeds)
+    unlabelled = training.unlabelled if all(len(feed.unlabelled) for feed in feeds) else 0
+    return training.model_copy(
+        update={"batch_size": max(2, min(training.batch_size, fewest)), "unlabelled": unlabelled}
+    )
+
+
+def _survivors(state: State, replicas: int) -> tuple[State, int]:
+    """Give each diverged member's place to a sound replica of the same fold."""
+    finite = [tensor.reshape(len(tensor), -1).isfinite().all(1) for tensor in state.values()]
+    sound = torch.stack(finite).all(0).view(-1, replicas)
+    if not sound.any(1).all():
+        raise Diverged("the loss turned NaN in every network of a fold")
+    places = torch.arange(sound.numel(), device=sound.device).view_as(sound)
+    stand_ins = places.gather(1, sound.int().argmax(1, keepdim=True))
+    return select(state, torch.where(sound, places, stand_ins).flatten()), int((~sound).sum())
+
+
+def _leakage(committee: Committee, state: State, sample: Batch, spec: NetworkSpec) -> tuple[Leakage, ...]:
+    latents, nuisances = spec.blueprint.latents, spec.blueprint.variables.nuisances
+    if not (latents and nuisances):
+        return ()
+    embeddings = committee(select(state, slice(1)), sample.x, latents)[0].chunk(len(latents), 1)
+    found = []
+    for z, embedding in zip(latents, embeddings, strict=True):
+        for s, codes in zip(nuisances, sample.codes.T[1:], strict=True):
+            if (known := codes >= 0).sum() >= 4:
+                accuracy, chance = probe(embedding[known], codes[known])
+                found.append(Leakage(latent=z, nuisance=s, accuracy=accuracy, chance=chance))
+    return tuple(found)

@@ -1,0 +1,1 @@
+"""Networks that turn a measurement into features, with their decoders."""

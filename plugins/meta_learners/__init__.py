@@ -1,0 +1,1 @@
+"""Ways to combine the members of an ensemble."""

@@ -1,0 +1,47 @@
+"""Weighted means of the members' probabilities."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from autobayes import MetaLearner
+
+_MOST_AVERAGED = 10
+_ROUNDS = 16
+
+
+class Average(MetaLearner):
+    """The plain mean of the better half of the members, ten at most."""
+
+    priority = 4
+    shares: Tensor
+
+    def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
+        super().__init__(n_members, n_classes, **options)
+        self.register_buffer("shares", torch.zeros(n_members))
+
+    def fit(self, posteriors: Tensor, labels: Tensor) -> None:
+        count = min(_MOST_AVERAGED, (self.n_members + 1) // 2)
+        self.shares[:count] = 1 / count
+
+    def forward(self, posteriors: Tensor) -> Tensor:
+        return (posteriors * self.shares[:, None]).sum(1).log()
+
+    def importances(self) -> Tensor:
+        return self.shares
+
+
+class Greedy(Average):
+    """Forward selection with replacement (Caruana et al. 2004), by the Brier score."""
+
+    priority = 3
+
+    def fit(self, posteriors: Tensor, labels: Tensor) -> None:
+        errors = posteriors - torch.nn.functional.one_hot(labels, self.n_classes)[:, None]
+        # The Brier score of any mixture is a quadratic form in this small matrix.
+        gram = torch.einsum("nac,nbc->ab", errors, errors)
+        counts = torch.zeros(self.n_members)
+        for _ in range(_ROUNDS):
+            counts[(2 * gram @ counts + gram.diagonal()).argmin()] += 1
+        self.shares.copy_(counts / _ROUNDS)

@@ -1,0 +1,70 @@
+"""Neural meta-learners. Each learns a correction to the members' mean, and starts from no correction."""
+
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from autobayes import MetaLearner
+
+_MOST_MEMBERS = 8
+_WIDTH = 32
+_STEPS, _BATCH = 60, 128
+
+
+class _Corrected(MetaLearner):
+    def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
+        super().__init__(n_members, n_classes, **options)
+        self.used = min(n_members, _MOST_MEMBERS)
+        self.correction = nn.Linear(_WIDTH, n_classes)
+        nn.init.zeros_(self.correction.weight)
+        nn.init.zeros_(self.correction.bias)
+
+    @abstractmethod
+    def summarise(self, posteriors: Tensor) -> Tensor:
+        """(rows, members, classes) to (rows, _WIDTH)."""
+
+    def forward(self, posteriors: Tensor) -> Tensor:
+        posteriors = posteriors[:, : self.used]
+        correction: Tensor = self.correction(self.summarise(posteriors))
+        return posteriors.mean(1).log() + correction
+
+    def fit(self, posteriors: Tensor, labels: Tensor) -> None:
+        optimizer = torch.optim.AdamW(self.parameters(), 1e-2, weight_decay=0.1, fused=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
+        for rows in torch.randint(len(labels), (_STEPS, _BATCH)):
+            optimizer.zero_grad()
+            nn.functional.cross_entropy(self(posteriors[rows]), labels[rows]).backward()
+            optimizer.step()
+            schedule.step()
+
+    def importances(self) -> Tensor:
+        return (torch.arange(self.n_members) < self.used).float()
+
+
+class MLP(_Corrected):
+    """One hidden layer over all the members' probabilities."""
+
+    priority = 1
+
+    def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
+        super().__init__(n_members, n_classes, **options)
+        self.hidden = nn.Linear(self.used * n_classes, _WIDTH)
+
+    def summarise(self, posteriors: Tensor) -> Tensor:
+        return torch.relu(self.hidden(posteriors.flatten(1)))
+
+
+class Transformer(_Corrected):
+    """One layer of self-attention, with each member as a token."""
+
+    def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
+        super().__init__(n_members, n_classes, **options)
+        self.embed = nn.Linear(n_classes, _WIDTH)
+        self.identity = nn.Parameter(0.1 * torch.randn(self.used, _WIDTH))
+        self.layer = nn.TransformerEncoderLayer(_WIDTH, 2, _WIDTH, dropout=0, batch_first=True, norm_first=True)
+
+    def summarise(self, posteriors: Tensor) -> Tensor:
+        tokens: Tensor = self.layer(self.embed(posteriors) + self.identity)
+        return tokens.mean(1)
