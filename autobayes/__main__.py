@@ -1,0 +1,3 @@
+from autobayes.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line. Commands import the engine late, so that `--help` is instant."""

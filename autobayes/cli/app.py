@@ -1,0 +1,37 @@
+"""The `autobayes` command."""
+
+import sys
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from autobayes.cli import catalogue, graphs, search, use
+from autobayes.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (search.search, use.predict, use.evaluate, use.leaderboard, graphs.graphs):
+    app.command()(command)
+for listing in (catalogue.datasets, catalogue.plugins):
+    app.command()(listing)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(metadata.version("autobayes"))
+        raise typer.Exit
+
+
+@app.callback()
+def root(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """AutoML for people, sessions and devices that a model was not trained on."""
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

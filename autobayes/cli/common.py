@@ -1,0 +1,53 @@
+"""Options and output that commands share."""
+
+import importlib
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from autobayes.errors import InputError
+
+Run = Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+DataDir = Annotated[Path | None, typer.Option(help="Where named data sets live, in place of AUTOBAYES_DATA.")]
+Plugins = Annotated[
+    list[str] | None, typer.Option("--plugin", metavar="MODULE", help="A module to import for its plugins.")
+]
+
+
+def import_plugins(modules: Iterable[str] | None) -> None:
+    """Import installed modules, or files by their path or their name in the current folder."""
+    for module in modules or ():
+        path = Path(module)
+        sys.path.append(str(path.parent.resolve()))
+        try:
+            importlib.import_module(path.name.removesuffix(".py"))
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"Cannot import the plugin module {module!r}: {error!r}.") from None
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_table(rows: Iterable[Sequence[str]], headings: Sequence[str] = ()) -> None:
+    """Cells are shown as they are: no markup or control code in users' text takes effect."""
+    table = Table(*headings, box=None, show_header=bool(headings), pad_edge=False)
+    for first, *rest in rows:
+        cells = [Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell), overflow="fold") for cell in (first, *rest)]
+        cells[0].stylize("bold")
+        table.add_row(*cells)
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -1,0 +1,55 @@
+"""Progress on standard error: a live bar in a terminal, and plain lines anywhere else."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from autobayes.store.records import Trial, ranked
+
+
+class _Lines(logging.Handler):
+    def __init__(self, console: Console) -> None:
+        super().__init__()
+        self.console = console
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.console.out(record.getMessage(), highlight=False)
+
+
+@contextmanager
+def show_progress(budget: float, started: float) -> Iterator[Callable[[Trial], None]]:
+    """Yields the function to call with each trial that ends."""
+    console = Console(stderr=True)
+    best: list[Trial] = []
+    origin = started
+
+    def on_trial(trial: Trial) -> None:
+        nonlocal origin
+        origin = time.monotonic() - trial.elapsed
+        best[:] = ranked([*best, trial])[:1]
+
+    def status() -> Table:
+        elapsed = time.monotonic() - origin
+        leader = f"best {best[0].accuracy:.2%}: {best[0].graph}" if best and best[0].accuracy else "training model A"
+        line = Table.grid(padding=(0, 2))
+        line.add_row(ProgressBar(budget, elapsed, width=24), f"{elapsed:.0f} of {budget:.0f} s", Text(leader))
+        return line
+
+    logger, handler = logging.getLogger("autobayes"), _Lines(console)
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    live = Live(console=console, get_renderable=status, refresh_per_second=2, transient=True, redirect_stdout=False)
+    try:
+        if console.is_terminal:
+            live.start()
+        yield on_trial
+    finally:
+        live.stop()
+        logger.removeHandler(handler)

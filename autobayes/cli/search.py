@@ -1,0 +1,100 @@
+"""`autobayes search`."""
+
+import shlex
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from autobayes.cli.common import DataDir, Json, Plugins, import_plugins, print_json, print_table
+from autobayes.errors import InputError
+
+
+def search(
+    file: Annotated[Path | None, Argument(help="A .csv, .tsv or .npz file.", show_default=False)] = None,
+    dataset: Annotated[str | None, Option(metavar="NAME", help="A named data set, in place of a file.")] = None,
+    label: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    nuisance: Annotated[
+        list[str] | None,
+        Option(metavar="COL[:TYPE]", help="A column such as subject or site. The first one is held out."),
+    ] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out.")] = None,
+    measurement: Annotated[
+        list[str] | None, Option(metavar="NAME=COL,COL", help="Columns or channels that form their own node.")
+    ] = None,
+    budget: Annotated[str, Option(help="Wall-clock time for the whole command: 90s, 10m, 2h.")] = "10m",
+    trials: Annotated[int | None, Option(help="Stop after this many trials.")] = None,
+    out: Annotated[Path | None, Option(metavar="RUN", help="The run folder.", show_default="runs/NAME")] = None,
+    seed: Annotated[int, Option(help="Seeds the folds, the sampler and the networks.")] = 0,
+    space: Annotated[str, Option(help="quick, default, paper, exhaustive, or a YAML file.")] = "default",
+    latents: Annotated[int | None, Option(help="Latent nodes, in place of the space's number.")] = None,
+    metric: Annotated[str, Option(help="accuracy, balanced_accuracy, macro_f1, auroc or log_loss.")] = "accuracy",
+    split: Annotated[str, Option(help="Hold out whole groups (group) or rows (random).")] = "group",
+    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Search graphs, stack the best, and estimate accuracy on new groups. The same command resumes."""
+    started = time.monotonic()
+    if (file is None) == (dataset is None):
+        raise InputError("Give either a FILE with --label, or --dataset NAME. `autobayes datasets` lists the names.")
+    if file and not label and file.suffix.lower() != ".npz":
+        raise InputError("Say which column to predict, with --label COL.")
+
+    from autobayes.cli.progress import show_progress
+    from autobayes.data.dataset import Roles, build_dataset
+    from autobayes.data.named import DATASETS, dataset_folder
+    from autobayes.data.samples import read_file
+    from autobayes.report.text import summary_lines
+    from autobayes.search import driver
+    from autobayes.search.settings import SearchSettings, validated
+    from autobayes.store.folder import RunFolder
+
+    import_plugins(plugin)
+    options = {"budget": budget, "trials": trials, "seed": seed, "space": space, "latents": latents}
+    settings = validated(SearchSettings, options | {"metric": metric, "split": split, "device": device})
+    source = DATASETS.get(dataset)() if dataset else None
+    roles = Roles(
+        label or (source.label if source else "y"),
+        nuisance or (source.nuisances[:1] if source else ()),
+        ignore or (),
+        _measurements(measurement or []),
+    )
+    if source and dataset:
+        data = build_dataset(source.load(dataset_folder(dataset, data_dir), "train"), roles)
+    else:
+        assert file is not None
+        data = build_dataset(read_file(file, roles.text_columns), roles)
+
+    folder = RunFolder(out or Path("runs", file.stem if file else str(dataset)))
+    with show_progress(settings.budget, started) as on_trial:
+        predictor = driver.search(data, settings, folder, started=started, dataset=dataset, on_trial=on_trial)
+    summary = predictor.manifest.summary
+    if as_json:
+        print_json(summary.model_dump(mode="json") | {"run": str(folder.path)})
+        return
+    if source and source.has_test_part:
+        following = ["evaluate", str(folder.path), *(["--data-dir", str(data_dir)] if data_dir else [])]
+    else:
+        following = [
+            "predict",
+            str(folder.path),
+            f"NEW_ROWS{file.suffix if file else '.npz'}",
+            "--out",
+            "predictions.csv",
+        ]
+    following += [word for module in plugin or () for word in ("--plugin", module)]
+    print()
+    print_table([*summary_lines(summary), ("Next", shlex.join(["autobayes", *following]))])
+
+
+def _measurements(options: list[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for option in options:
+        name, equals, members = option.partition("=")
+        if not equals:
+            raise InputError(f"Write --measurement as NAME=COL,COL, not {option!r}.")
+        groups.setdefault(name, []).extend(member.strip() for member in members.split(",") if member.strip())
+    return groups

@@ -1,0 +1,116 @@
+"""The commands that read a run: predict, evaluate and leaderboard."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from autobayes.cli.common import DataDir, Json, Plugins, Run, import_plugins, print_json, print_table
+from autobayes.errors import InputError
+
+
+def predict(
+    run: Run,
+    file: Annotated[Path, Argument(help="Rows to classify.", show_default=False)],
+    out: Annotated[Path | None, Option(help="The CSV file to write.", show_default="standard output")] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Write each row's prediction, confidence and class probabilities."""
+    from autobayes.data.samples import read_file
+    from autobayes.report.predictions import predictions_csv
+    from autobayes.store.folder import RunFolder, write_atomically
+
+    folder = RunFolder(run)
+    if out and out.exists() and any(p.exists() and out.samefile(p) for p in (file, *folder.files)):
+        raise InputError(f"Writing to {out} would destroy the input or the run. Choose another --out.")
+    if out and (out.is_dir() or not out.parent.is_dir()):
+        raise InputError(f"Cannot write {out}: --out must name a file in a folder that exists.")
+    import_plugins(plugin)
+    predictor = folder.load_predictor()
+    manifest = predictor.manifest
+    p = predictor.probabilities(manifest.measurements_of(read_file(file, manifest.text_columns)))
+    content = predictions_csv(p, manifest.classes)
+    if out is None:
+        print(content.decode(), end="")
+        return
+    if out.exists() and not out.is_file():  # A pipe or a device must be written to, not replaced.
+        out.write_bytes(content)
+    else:
+        write_atomically(out.resolve(), content)
+    print(f"Wrote {len(p)} predictions to {out}")
+
+
+def evaluate(
+    run: Run,
+    file: Annotated[Path | None, Argument(help="Labelled rows.", show_default="the named set's test part")] = None,
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Score the ensemble on labelled rows."""
+    from autobayes.data.named import DATASETS, dataset_folder
+    from autobayes.data.samples import read_file
+    from autobayes.ensemble import evaluation
+    from autobayes.report.text import evaluation_lines
+    from autobayes.store.folder import RunFolder
+
+    import_plugins(plugin)
+    predictor = RunFolder(run).load_predictor()
+    manifest = predictor.manifest
+    if file:
+        samples = read_file(file, manifest.text_columns)
+    elif manifest.dataset and (source := DATASETS.get(manifest.dataset)).has_test_part:
+        samples = source().load(dataset_folder(manifest.dataset, data_dir), "test")
+    else:
+        raise InputError("This run's data has no test part. Give a FILE of labelled rows.")
+    result = evaluation.evaluate(predictor, samples)
+    if as_json:
+        print_json(result.model_dump(mode="json"))
+    else:
+        print_table(evaluation_lines(result, manifest.summary.nuisance))
+
+
+def leaderboard(
+    run: Run,
+    top: Annotated[int | None, Option(min=1, help="Show only this many.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List the trials, best first. It works during a search too."""
+    from autobayes.store.database import TrialStore
+    from autobayes.store.folder import RunFolder
+    from autobayes.store.records import ranked
+
+    folder = RunFolder(run)
+    metric = folder.identity()["metric"]
+    trials = ranked(TrialStore(folder.database).trials())[:top]
+    if as_json:
+        print_json(
+            [
+                t.model_dump(mode="json", exclude={"recipe"}) | {"loss": t.loss if t.block_losses else None}
+                for t in trials
+            ]
+        )
+        return
+    rows = [
+        {
+            "id": str(t.id),
+            "status": "screened" if (t.stage, t.status) == ("screen", "finished") else t.status,
+            "loss": f"{t.loss:.4f}" if t.block_losses else "",
+            "accuracy": "" if t.accuracy is None else f"{t.accuracy:.4f}",
+            metric: "" if t.score is None else f"{t.score:.4f}",
+            "leakage": _leakage(t.measurements.get("leakage", [])),
+            "seconds": f"{t.seconds:.1f}",
+            "graph": f"{t.graph}  {t.error}" if t.error else t.graph,
+        }
+        for t in trials
+    ]
+    print_table(
+        [list(row.values()) for row in rows] or [["No trial has finished yet."]],
+        list(rows[0]) if rows else (),
+    )
+
+
+def _leakage(probes: list[dict[str, Any]]) -> str:
+    """The probe's accuracy at the held-out nuisance, in the latent that hides it best."""
+    first = [probe for probe in probes if probe["nuisance"] == probes[0]["nuisance"]]
+    return f"{min(probe['accuracy'] for probe in first):.2f} (chance {first[0]['chance']:.2f})" if first else ""

@@ -1,0 +1,1 @@
+"""Stack out-of-fold predictions, calibrate, estimate, and predict."""

@@ -1,0 +1,85 @@
+"""Scores with intervals over groups."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from autobayes.data.splits import Indices
+from autobayes.ensemble.metrics import ACCURACY, Labels, Metric, Probabilities
+from autobayes.ensemble.results import Gain, GroupScore, Interval, Scores
+
+_MOST_BUNDLES = 30
+_FEWEST_ROWS_OF_WORST = 10
+
+Statistic = Callable[[NDArray[np.bool_]], float]
+
+
+def score(metric: Metric, y: Labels, p: Probabilities, unit: Indices, groups: Sequence[str] = ()) -> Scores:
+    """`unit` is each row's independent unit. Where `groups` are named, it is a place among them, or -1."""
+    accuracy, interval = _with_interval(ACCURACY, y, p, unit)
+    value, value_interval = (accuracy, interval) if metric is ACCURACY else _with_interval(metric, y, p, unit)
+    scored = group_scores(y, p, unit, groups) if groups else []
+    sizeable = [group for group in scored if group.rows >= _FEWEST_ROWS_OF_WORST] or scored
+    return Scores(
+        accuracy=accuracy,
+        interval=interval,
+        metric=metric.name,
+        score=None if np.isnan(value) else value,
+        score_interval=value_interval,
+        rows=len(y),
+        groups=len(scored),
+        worst_group=min(sizeable, key=lambda group: group.accuracy, default=None),
+    )
+
+
+def group_scores(y: Labels, p: Probabilities, unit: Indices, groups: Sequence[str]) -> list[GroupScore]:
+    known = unit >= 0
+    rows, right = np.bincount(unit[known]), np.bincount(unit[known], (p.argmax(1) == y)[known])
+    return [GroupScore(group=groups[g], rows=rows[g], accuracy=right[g] / rows[g]) for g in np.flatnonzero(rows)]
+
+
+def gain(metric: Metric, y: Labels, p: Probabilities, baseline: Probabilities, unit: Indices) -> Gain:
+    sign = 1 if metric.is_fraction else -1
+
+    def difference(kept: NDArray[np.bool_]) -> float:
+        return sign * (metric.score(y[kept], p[kept]) - metric.score(y[kept], baseline[kept]))
+
+    value, base = float(np.nan_to_num(difference(np.ones(len(y), bool)))), metric.score(y, baseline)
+    spread = _jackknife(difference, unit)
+    margin = spread[0] * spread[1] if spread else np.inf
+    return Gain(
+        baseline=None if np.isnan(base) else base,
+        gain=value,
+        interval=(value - margin, value + margin) if spread else None,
+        verdict="helped" if value > margin else "hurt" if value < -margin else "did not matter",
+    )
+
+
+def _with_interval(metric: Metric, y: Labels, p: Probabilities, unit: Indices) -> tuple[float, Interval | None]:
+    value = metric.score(y, p)
+    spread = _jackknife(lambda kept: metric.score(y[kept], p[kept]), unit)
+    if spread is None:
+        return value, None
+    error, t = spread
+    if not metric.is_fraction:
+        return value, (max(0.0, value - t * error), value + t * error)
+    # Wilson's interval on the effective number of rows stays inside [0, 1], and has width even at 100%.
+    variance = value * (1 - value)
+    n = min(len(y), variance / error**2) if error > 0 and variance > 0 else len(y)
+    centre, half = value + t * t / (2 * n), t * (variance / n + (t / (2 * n)) ** 2) ** 0.5
+    return value, (max(0.0, (centre - half) / (1 + t * t / n)), min(1.0, (centre + half) / (1 + t * t / n)))
+
+
+def _jackknife(statistic: Statistic, unit: Indices) -> tuple[float, float] | None:
+    """A standard error from leaving out each unit, or bundle of units, and Student's 95% multiplier."""
+    units, place = np.unique(unit, return_inverse=True)
+    count = min(len(units), _MOST_BUNDLES)
+    if count < 2:
+        return None
+    bundle = (np.random.default_rng(0).permutation(len(units)) % count)[place]
+    values = np.array([statistic(bundle != b) for b in range(count)])
+    return (
+        None if np.isnan(values).any() else (float(values.std() * (count - 1) ** 0.5), float(stdtrit(count - 1, 0.975)))
+    )

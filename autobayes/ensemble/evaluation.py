@@ -1,0 +1,37 @@
+"""Score a saved ensemble on labelled rows."""
+
+import numpy as np
+
+from autobayes.data.cells import categorise
+from autobayes.data.samples import Samples, find_column
+from autobayes.data.targets import UNKNOWN, as_column, match_labels
+from autobayes.ensemble.estimate import score
+from autobayes.ensemble.metrics import find_metric
+from autobayes.ensemble.predictor import Predictor
+from autobayes.ensemble.results import Evaluation
+from autobayes.errors import InputError, listing
+
+
+def evaluate(predictor: Predictor, samples: Samples) -> Evaluation:
+    manifest, notes = predictor.manifest, []
+    p = predictor.probabilities(manifest.measurements_of(samples))
+    name, values = samples.column(manifest.label)
+    y, strangers = match_labels(as_column(values, name, len(p)), manifest.classes)
+    if not np.isin(y, range(len(manifest.classes))).any():
+        raise InputError(f"No row's {name!r} is one of the model's classes: {listing(manifest.classes)}.")
+    if strangers:
+        notes.append(f"These labels are not among the model's classes, and count as errors: {listing(strangers)}.")
+        p = np.pad(p, ((0, 0), (0, len(strangers))))
+    if unlabelled := int((y == UNKNOWN).sum()):
+        notes.append(f"{unlabelled} rows have no label, and are not scored.")
+
+    unit, groups = np.arange(len(y)), list[str]()
+    if manifest.nuisances and find_column(manifest.nuisances[0], samples.names):
+        name, values = samples.column(manifest.nuisances[0])
+        unit, groups = categorise(as_column(values, name, len(p)), fold_case=True)
+        trained = {group.casefold() for group in manifest.training_groups}
+        if seen := [group for group in groups if group.casefold() in trained]:
+            notes.append(f"Warning: the model was trained on {name} {listing(seen)}, so these are not new groups.")
+    kept = y != UNKNOWN
+    scores = score(find_metric(manifest.summary.estimate.metric), y[kept], p[kept], unit[kept], groups)
+    return Evaluation(**dict(scores), notes=tuple(notes))

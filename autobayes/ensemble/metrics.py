@@ -1,0 +1,90 @@
+"""The scores that a search can aim at."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import f1_score, recall_score, roc_auc_score
+
+from autobayes.data.cells import fold_name
+from autobayes.errors import InputError
+
+Labels = NDArray[np.int64]
+Probabilities = NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    score: Callable[[Labels, Probabilities], float]
+    is_fraction: bool = True
+    """Whether it runs from 0 to 1, with 1 best. Otherwise it is a loss."""
+    balanced: bool = False
+    """Whether each class counts the same, however rare."""
+    prior_powers: tuple[float, ...] = (0.0,)
+    """Probabilities are divided by the class prior to the best of these powers, to move the decisions."""
+
+    def selection_loss(self, y: Labels, p: Probabilities) -> float:
+        """The metric's error plus half the Brier score, which tells apart models that few rows cannot."""
+        brier = (p * p).sum(1) - 2 * p[np.arange(len(y)), y] + 1
+        weights = 1 / np.bincount(y)[y] if self.balanced else None
+        score = self.score(y, p)
+        return float(np.nan_to_num(1 - score if self.is_fraction else score) + np.average(brier, weights=weights) / 2)
+
+
+def _accuracy(y: Labels, p: Probabilities) -> float:
+    return float((p.argmax(1) == y).mean())
+
+
+def _balanced_accuracy(y: Labels, p: Probabilities) -> float:
+    return float(recall_score(y, p.argmax(1), labels=np.unique(y), average="macro"))
+
+
+def _macro_f1(y: Labels, p: Probabilities) -> float:
+    return float(f1_score(y, p.argmax(1), labels=np.unique(y), average="macro"))
+
+
+def _auroc(y: Labels, p: Probabilities) -> float:
+    """The mean over the classes that occur of one against the rest. NaN when only one does."""
+    present = np.unique(y)
+    return float(np.mean([roc_auc_score(y == c, p[:, c]) for c in present])) if len(present) > 1 else np.nan
+
+
+def _log_loss(y: Labels, p: Probabilities) -> float:
+    return float(-np.log(p[np.arange(len(y)), y].clip(1e-7)).mean())
+
+
+ACCURACY = Metric("accuracy", "accuracy", _accuracy)
+METRICS = {
+    metric.name: metric
+    for metric in (
+        ACCURACY,
+        Metric("balanced_accuracy", "balanced accuracy", _balanced_accuracy, balanced=True, prior_powers=(1.0,)),
+        Metric("macro_f1", "macro F1", _macro_f1, balanced=True, prior_powers=(0.5, 0.0, 0.25, 0.75, 1.0)),
+        Metric("auroc", "AUROC", _auroc, balanced=True),
+        Metric("log_loss", "log loss", _log_loss, is_fraction=False),
+    )
+}
+_SCIKIT_LEARN_NAMES = {"f1_macro": "macro_f1", "roc_auc": "auroc", "neg_log_loss": "log_loss"}
+
+
+def find_metric(name: str) -> Metric:
+    folded = fold_name(name)
+    if (metric := METRICS.get(_SCIKIT_LEARN_NAMES.get(folded, folded))) is None:
+        raise InputError(f"There is no metric {name!r}. Use one of: {', '.join(METRICS)}.")
+    return metric
+
+
+def class_prior(y: Labels, n_classes: int) -> Probabilities:
+    """Each class's share. An absent class gets the largest, so that dividing by the prior cannot favour it."""
+    counts = np.bincount(y, minlength=n_classes)
+    return (np.where(counts, counts, counts.max()) / len(y)).astype(np.float32)
+
+
+def shifted(p: Probabilities, prior: Probabilities, power: float) -> Probabilities:
+    p = p / prior**power
+    normalised: Probabilities = p / p.sum(1, keepdims=True)
+    return normalised

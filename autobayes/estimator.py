@@ -1,0 +1,160 @@
+"""The scikit-learn front."""
+
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.samples import Samples, find_column
+from autobayes.ensemble.predictor import Predictor
+from autobayes.errors import InputError
+from autobayes.search.driver import search
+from autobayes.search.settings import SearchSettings, validated
+from autobayes.store.database import TrialStore
+from autobayes.store.folder import RunFolder, write_atomically
+from autobayes.store.records import ranked
+
+
+class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Searches Bayesian graphs for a classifier that works on groups that it was not trained on.
+
+    Parameters
+    ----------
+    budget : wall-clock time for `fit`, in seconds or as "90s", "10m" or "2h".
+    trials : stop after this many. With the same `random_state`, the result is then repeatable.
+    space : a preset's name, or the path of a YAML file.
+    latents : how many latent nodes the graphs may have, in place of the space's number.
+    measurements : named groups of columns or channels, each to be its own node.
+    metric : "accuracy", "balanced_accuracy", "macro_f1", "auroc" or "log_loss".
+    split : "group" holds out whole groups of the first nuisance; "random" holds out rows.
+    device : "auto", "cpu", "cuda", "cuda:N" or "mps".
+    out : a run folder to work in, so that an interrupted `fit` resumes. By default it is temporary.
+    random_state : the seed. None means 0.
+
+    Attributes
+    ----------
+    estimate_ : the cross-fitted scores on held-out groups, such as `estimate_.accuracy`.
+    summary_ : the estimate, with the gain over model A, the members and notes on the data.
+    classes_ : the labels, in the order of the columns of `predict_proba`.
+    """
+
+    def __init__(
+        self,
+        *,
+        budget: float | str = 600,
+        trials: int | None = None,
+        space: str | os.PathLike[str] = "default",
+        latents: int | None = None,
+        measurements: Mapping[str, Sequence[str | int]] | None = None,
+        metric: str = "accuracy",
+        split: str = "group",
+        device: str = "auto",
+        out: str | os.PathLike[str] | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.budget = budget
+        self.trials = trials
+        self.space = space
+        self.latents = latents
+        self.measurements = measurements
+        self.metric = metric
+        self.split = split
+        self.device = device
+        self.out = out
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, nuisance: Any = None) -> Self:
+        """Search on rows X, of shape (n, features), (n, channels, time) or images, with labels y.
+
+        `nuisance` is one value a row; a data frame or dict of several, of which the first is held out; or
+        the names of columns of X. A name may end in ":NODE_TYPE". None or NaN marks an unknown value.
+        """
+        started = time.monotonic()
+        options = {name: getattr(self, name) for name in ("budget", "trials", "latents", "metric", "split", "device")}
+        settings = validated(SearchSettings, options | {"space": str(self.space), "seed": self.random_state or 0})
+        label = y if isinstance(y, str) else _name_of(y, "y")
+        nuisances, columns = _nuisance_columns(nuisance, X)
+        columns |= {} if isinstance(y, str) else {label: y}
+        if isinstance(X, pd.DataFrame):
+            X = X.drop(columns=[name for name in columns if name in X.columns])
+        data = build_dataset(Samples(X, columns), Roles(label, nuisances, measurements=self.measurements or {}))
+
+        scratch = None if self.out else tempfile.TemporaryDirectory(prefix="autobayes-")
+        folder = RunFolder(scratch.name if scratch else str(self.out))
+        self._adopt(folder, search(data, settings, folder, started=started))
+        if scratch:
+            scratch.cleanup()
+        for note in self.summary_.notes:
+            if note.startswith("Warning: "):
+                warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
+        return self
+
+    def _adopt(self, folder: RunFolder, predictor: Predictor) -> None:
+        """Take the whole run into memory, so that the model outlives its folder and can be pickled."""
+        self.predictor_ = predictor
+        self.summary_ = predictor.manifest.summary
+        self.estimate_ = self.summary_.estimate
+        self.classes_ = np.array(predictor.manifest.classes)
+        self.trials_ = ranked(TrialStore(folder.database).trials())
+        self._identity = folder.identity()
+        self._files = {path.name: path.read_bytes() for path in (folder.database, folder.log) if path.exists()}
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Calibrated probabilities, with a column for each of `classes_`."""
+        check_is_fitted(self)
+        p = self.predictor_.probabilities(X).astype(np.float64)
+        return np.divide(p, p.sum(1, keepdims=True), out=p)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        choices = self.predict_proba(X).argmax(1)
+        return np.take(self.classes_, choices)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run folder, which `load` and the command line read. Another run is never overwritten."""
+        check_is_fitted(self)
+        folder = RunFolder(path)
+        with folder.claim(self._identity):
+            if folder.database.exists() and ranked(TrialStore(folder.database).trials()) != self.trials_:
+                raise InputError(f"{folder.path} holds another search's trials. Choose another place.")
+            for name, content in self._files.items():
+                write_atomically(folder.path / name, content)
+            folder.save_predictor(self.predictor_)
+
+
+def load(path: str | os.PathLike[str]) -> AutoBayesClassifier:
+    """The fitted model in a run folder. Nothing is unpickled, and only installed plugins are imported."""
+    folder = RunFolder(Path(path))
+    identity = folder.identity()
+    model = AutoBayesClassifier(metric=identity["metric"], split=identity["split"], random_state=identity["seed"])
+    model._adopt(folder, folder.load_predictor())
+    return model
+
+
+def _name_of(values: Any, default: str) -> str:
+    name = values.columns[0] if isinstance(values, pd.DataFrame) else getattr(values, "name", None)
+    return name if isinstance(name, str) else default
+
+
+def _nuisance_columns(nuisance: Any, X: Any) -> tuple[list[str], dict[str, Any]]:
+    """The nuisances' names, with any node types, and the values of those that are not columns of X."""
+    if nuisance is None or isinstance(nuisance, str):
+        return [nuisance] if nuisance else [], {}
+    if isinstance(nuisance, list | tuple) and isinstance(X, pd.DataFrame) and len(nuisance) < len(X):
+        names = [str(name) for name in X.columns]
+        if all(isinstance(name, str) and find_column(name.partition(":")[0], names) for name in nuisance):
+            return list(nuisance), {}
+    if not isinstance(nuisance, Mapping | pd.DataFrame):
+        columns = np.asarray(nuisance, dtype=object).T if np.ndim(nuisance) == 2 else [nuisance]
+        nuisance = {_name_of(values, "s" + str(i + 1) * bool(i)): values for i, values in enumerate(columns)}
+    specs = {str(name): values for name, values in nuisance.items()}
+    return list(specs), {spec.partition(":")[0]: values for spec, values in specs.items()}

@@ -1,0 +1,99 @@
+"""One design as data and as a picture."""
+
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from autobayes.graphs.algorithm import inference_graph
+from autobayes.graphs.bayesian import LABEL, BayesianGraph, Edge, is_latent, is_measurement, is_nuisance
+from autobayes.graphs.blueprint import Blueprint, Design
+
+_COLOURS = {"X": "#cfe3f7", "Y": "#cdeccb", "S": "#f9d9b8", "Z": "#ffffff"}
+
+
+def describe(design: Design) -> dict[str, list[str]]:
+    return {
+        "edges": str(design.graph).split(),
+        "independences": _independences(design.graph),
+        "factors": [factor.text("q") for factor in inference_graph(design.graph, design.order)],
+        "blocks": _blocks(design.blueprint),
+    }
+
+
+def _independences(graph: BayesianGraph) -> list[str]:
+    """Each unlinked pair, with a smallest set that separates it."""
+    import networkx
+
+    dag: networkx.DiGraph[str] = networkx.DiGraph(graph.edges)
+    dag.add_nodes_from(graph.variables.nodes)
+    found = []
+    for a, b in combinations(graph.variables.nodes, 2):
+        if (given := networkx.find_minimal_d_separator(dag, a, b)) is not None:
+            found.append(f"{a} \N{UP TACK} {b}" + (f" | {','.join(sorted(given))}" if given else ""))
+    return found
+
+
+def _blocks(blueprint: Blueprint) -> list[str]:
+    def role(node: str) -> str:
+        return "encoder" if is_latent(node) else "estimator" if is_nuisance(node) else "classifier"
+
+    return [
+        *(f"{' and '.join(dict.fromkeys(map(role, f.nodes)))} {f.text('q')}" for f in blueprint.inference),
+        *(f"decoder {factor.text('p')}" for factor in blueprint.decoders),
+        *(f"prior {factor.text('p')}" for factor in blueprint.priors),
+        *(f"{c.kind} critic of {c.nuisance} in {c.latent}" for c in blueprint.critics),
+        *([f"class mix p(y|{blueprint.class_mix.lower()})"] if blueprint.class_mix else []),
+    ]
+
+
+def draw(design: Design, name: str, path: Path) -> None:
+    """The Bayesian graph, the inference graph and the trained network, in the format of the path's suffix."""
+    from matplotlib.figure import Figure
+
+    blueprint, variables = design.blueprint, design.graph.variables
+
+    def links(factors: Any) -> list[Edge]:
+        return [(u, v) for factor in factors for u in factor.inputs for v in factor.nodes]
+
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    figure.suptitle(name, fontsize=14)
+    axes = figure.subplots(1, 3)
+    panels = {
+        "Bayesian graph": [("black", "solid", "", list(design.graph.edges))],
+        "Inference graph": [("black", "solid", "", links(inference_graph(design.graph, design.order)))],
+        "Network": [
+            ("black", "solid", "inference", links(blueprint.inference)),
+            ("#2b6cb0", "dashed", "decoder, prior", links(blueprint.decoders + blueprint.priors)),
+            ("#c53030", "dotted", "critic", [(c.latent, c.nuisance) for c in blueprint.critics]),
+        ],
+    }
+    ring = (LABEL, *variables.latents, *variables.measurements, *variables.nuisances)
+    for ax, (title, layers) in zip(axes, panels.items(), strict=True):
+        _panel(ax, ring, layers)
+        ax.set_title(title)
+    figure.legend(loc="outside lower right", ncols=3, frameon=False)
+    figure.savefig(path, dpi=130)
+
+
+def _panel(ax: Any, ring: tuple[str, ...], layers: list[tuple[str, str, str, list[Edge]]]) -> None:
+    import networkx
+
+    graph: networkx.DiGraph[str] = networkx.DiGraph()
+    graph.add_nodes_from(ring)
+    place = {node: (y, x) for node, (x, y) in networkx.circular_layout(graph).items()}
+    shown = {"ax": ax, "node_size": 1100}
+    colours = [_COLOURS[node[0]] for node in ring]
+    widths = [2.0 if is_measurement(node) else 1.0 for node in ring]
+    networkx.draw_networkx_nodes(graph, place, node_color=colours, edgecolors="black", linewidths=widths, **shown)
+    networkx.draw_networkx_labels(graph, place, ax=ax)
+    for bend, (colour, style, label, edges) in enumerate(layers):
+        arrows: dict[str, Any] = {
+            "edge_color": colour,
+            "style": style,
+            "connectionstyle": f"arc3,rad={0.15 * bend}",
+        }
+        networkx.draw_networkx_edges(graph, place, edges, arrowsize=16, width=1.4, **arrows, **shown)
+        if label:
+            ax.plot([], [], color=colour, linestyle=style, label=label)
+    ax.set(aspect="equal", xlim=(-1.35, 1.35), ylim=(-1.35, 1.35))
+    ax.set_axis_off()

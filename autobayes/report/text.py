@@ -1,0 +1,62 @@
+"""Summaries and scores in plain words."""
+
+from autobayes.ensemble.metrics import METRICS, Metric
+from autobayes.ensemble.results import Evaluation, Gain, Interval, Scores, Summary
+
+Lines = list[tuple[str, str]]
+"""Each line's heading and text."""
+
+
+def _value(value: float | None, metric: Metric) -> str:
+    if value is None:
+        return "undefined"
+    return f"{value:.{2 if value > 0.98 else 1}%}" if metric.is_fraction else f"{value:.3f}"
+
+
+def _with_interval(value: float | None, interval: Interval | None, metric: Metric) -> str:
+    bounds = f" (95% interval {' to '.join(_value(end, metric) for end in interval)})" if interval else ""
+    return _value(value, metric) + bounds
+
+
+def _scores(scores: Scores, heading: str, nuisance: str | None) -> Lines:
+    accuracy, metric = METRICS["accuracy"], METRICS[scores.metric]
+    lines = [(heading, _with_interval(scores.accuracy, scores.interval, accuracy))]
+    if metric is not accuracy:
+        title = metric.title[0].upper() + metric.title[1:]
+        lines.append((title, _with_interval(scores.score, scores.score_interval, metric)))
+    if worst := scores.worst_group:
+        text = f"{_value(worst.accuracy, accuracy)} for {nuisance} {worst.group} ({worst.rows} rows)"
+        lines.append((f"Worst of {scores.groups} groups", text))
+    return lines
+
+
+def _gain(gain: Gain, metric: Metric, has_nuisance: bool) -> str:
+    def amount(value: float) -> str:
+        return f"{100 * value:+.2f}" if metric.is_fraction else f"{value:+.3f}"
+
+    bounds = f" ({' to '.join(map(amount, gain.interval))})" if gain.interval else ""
+    subject = "modelling the nuisance" if has_nuisance else "the other graphs"
+    unit = " points" if metric.is_fraction else ""
+    return f"{amount(gain.gain)}{unit}{bounds} on its {_value(gain.baseline, metric)}: {subject} {gain.verdict}"
+
+
+def summary_lines(summary: Summary) -> Lines:
+    heading = "Accuracy on unseen groups" if summary.unseen_groups else "Accuracy on random rows"
+    lines = _scores(summary.estimate, heading, summary.nuisance)
+    if summary.over_model_a:
+        metric = METRICS[summary.estimate.metric]
+        lines.append(("Gain over model A", _gain(summary.over_model_a, metric, summary.nuisance is not None)))
+    failed = f", {summary.failed} failed" if summary.failed else ""
+    return [
+        *lines,
+        ("Best graph", summary.best_graph),
+        ("Ensemble", f"{len(summary.members)} of the trials, combined by {summary.meta_learner}"),
+        ("Search", f"{summary.trials} trials of {summary.graphs} graphs in {summary.seconds:.0f} s{failed}"),
+        ("Validation", summary.validation),
+        *(("Note", note) for note in summary.notes),
+    ]
+
+
+def evaluation_lines(evaluation: Evaluation, nuisance: str | None) -> Lines:
+    lines = _scores(evaluation, f"Accuracy on {evaluation.rows} rows", nuisance)
+    return lines + [("Note", note) for note in evaluation.notes]

@@ -1,0 +1,1 @@
+"""Search spaces, what to try next, the budget and the executors."""

@@ -1,0 +1,22 @@
+"""Every kind of plugin."""
+
+from typing import Any
+
+from autobayes.data.named import DATASETS
+from autobayes.ensemble.stack import META_LEARNERS
+from autobayes.nets.augmentations import AUGMENTATIONS
+from autobayes.nets.censors import CENSORS
+from autobayes.nets.encoders import ENCODERS
+from autobayes.nets.nodes import NODES
+from autobayes.registry import Registry
+from autobayes.training.optimizers import OPTIMIZERS
+
+REGISTRIES: tuple[Registry[Any], ...] = (
+    NODES,
+    ENCODERS,
+    CENSORS,
+    OPTIMIZERS,
+    AUGMENTATIONS,
+    META_LEARNERS,
+    DATASETS,
+)

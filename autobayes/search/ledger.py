@@ -1,0 +1,95 @@
+"""Score each trial as it ends, and save it."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import safetensors.numpy
+import safetensors.torch
+
+from autobayes.data.dataset import Dataset
+from autobayes.data.splits import Split
+from autobayes.ensemble.crossfit import block_losses, shortlist
+from autobayes.ensemble.metrics import ACCURACY, Metric, Probabilities, class_prior, shifted
+from autobayes.search.executor import Job, Result
+from autobayes.store.database import Kind, TrialStore
+from autobayes.store.records import Stage, Trial
+from autobayes.training.population import State
+
+
+class Ledger:
+    def __init__(
+        self,
+        store: TrialStore,
+        data: Dataset,
+        split: Split,
+        metric: Metric,
+        started: float,
+        announce: Callable[[Trial], None],
+    ) -> None:
+        store.create()
+        self.store, self.split, self.metric, self.announce = store, split, metric, announce
+        self.y = data.y[split.rows]
+        self.trials = store.trials()
+        self.origin = started - max((trial.elapsed for trial in self.trials), default=0)
+        """When the run would have begun, had it never been interrupted."""
+        self.next_id = 1 + max((trial.id for trial in self.trials), default=-1)
+        self._with_weights = {t.id: t.block_losses for t in self.finished()}
+        self._with_weights = {trial: self._with_weights[trial] for trial in shortlist(self._with_weights)}
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.origin
+
+    def at(self, stage: Stage) -> list[Trial]:
+        return [trial for trial in self.trials if trial.stage == stage]
+
+    def finished(self, stage: Stage = "full") -> list[Trial]:
+        return [trial for trial in self.at(stage) if trial.status == "finished"]
+
+    def record(self, job: Job, result: Result) -> Trial:
+        candidate, outcome = job.candidate, result.outcome
+        trial = Trial(
+            id=job.id,
+            graph=candidate.graph,
+            stage=job.stage,
+            status="finished" if outcome else "failed",
+            baseline=candidate.is_baseline,
+            settings=candidate.point,
+            recipe=candidate.recipe.model_dump(mode="json"),
+            seed=job.seed,
+            seconds=result.seconds,
+            elapsed=self.elapsed,
+            error=result.error,
+        )
+        tensors: dict[Kind, bytes] = {}
+        contenders = dict(self._with_weights)
+        if outcome:
+            p = outcome.predictions
+            decided = shifted(p, class_prior(self.y, p.shape[1]), self.metric.prior_powers[0])
+            score = self.metric.score(self.y, decided)
+            scores = {
+                "accuracy": ACCURACY.score(self.y, decided),
+                "score": None if np.isnan(score) else score,
+                "block_losses": block_losses(self.metric, self.y, p, self.split.block),
+                "measurements": outcome.measurements.model_dump(mode="json"),
+            }
+            trial = trial.model_copy(update=scores)
+            tensors["predictions"] = safetensors.numpy.save({"probabilities": p.astype(np.float16)})
+            if job.stage == "full":
+                contenders[trial.id] = trial.block_losses
+        # A trial that has left the shortlist can never return to it, so its weights are of no use.
+        kept = {trial: contenders[trial] for trial in shortlist(contenders)}
+        if outcome and trial.id in kept:
+            tensors["weights"] = safetensors.torch.save(outcome.weights)
+        self.store.add(trial, tensors, drop_weights=self._with_weights.keys() - kept.keys())
+        self._with_weights = kept
+        self.trials.append(trial)
+        self.announce(trial)
+        return trial
+
+    def predictions(self, trial: int) -> Probabilities:
+        return safetensors.numpy.load(self.store.tensors(trial, "predictions"))["probabilities"].astype(np.float32)
+
+    def weights(self, trial: int) -> State:
+        return safetensors.torch.load(self.store.tensors(trial, "weights"))

@@ -1,0 +1,140 @@
+"""What to try next: model A, then the portfolio, then Optuna's proposals mixed with untried graphs."""
+
+import random
+import warnings
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import cast
+
+import optuna
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from autobayes.graphs.census import MOST_LISTED_NODES, distinct_designs
+from autobayes.nets.augmentations import AUGMENTATIONS
+from autobayes.plugin import Choice, Hyperparameter, Value
+from autobayes.search.domain import Candidate, Domain
+from autobayes.search.hyperparameters import Point
+from autobayes.store.records import Trial
+from autobayes.training.trial import Recipe
+
+_BASELINE_SHARE = 0.12
+"""Model A keeps being tuned too, or beating it would show nothing."""
+_ATTEMPTS = 200
+_PROGRESS = 0.995
+"""A loss counts as progress when it is below this share of the best so far."""
+
+
+class Sampler:
+    def __init__(self, domain: Domain, seed: int, earlier: Sequence[Trial] = ()) -> None:
+        self.domain = domain
+        self.rng = random.Random(f"{seed} {len(earlier)}")
+        verbosity = optuna.logging.get_verbosity()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            tpe = optuna.samplers.TPESampler(seed=self.rng.getrandbits(32), multivariate=True, group=True)
+            self.study = optuna.create_study(sampler=tpe)
+        optuna.logging.set_verbosity(verbosity)
+        self.best: Trial | None = None
+        self._recipes: set[Hashable] = set()
+        self._blueprints: set[Hashable] = set()
+        self._observed = self._last_progress = 0
+        self._progress_loss = float("inf")
+        self._openings = iter([self._plain, *domain.portfolio])
+        for trial in earlier:
+            self._is_new(Recipe.model_validate(trial.recipe))
+            self.observe(trial)
+
+    @property
+    def stalled(self) -> bool:
+        patience = self.domain.space.patience
+        return patience is not None and self._observed - self._last_progress >= max(patience, self._observed / 2)
+
+    def propose(self) -> Candidate | None:
+        """A candidate that has not been proposed before, or None when the space seems to have none left."""
+        return next((candidate for candidate in self._attempts() if self._is_new(candidate.recipe)), None)
+
+    def observe(self, trial: Trial) -> None:
+        self._observed += 1
+        if trial.status == "failed":
+            return
+        if self.best is None or trial.loss < self.best.loss:
+            self.best = trial
+        if trial.loss < _PROGRESS * self._progress_loss:
+            self._progress_loss, self._last_progress = trial.loss, self._observed
+        space = self.domain.open
+        params = {name: value for name, value in trial.settings.items() if name in space and value in space[name]}
+        distributions = {name: _distribution(space[name]) for name in params}
+        self.study.add_trial(optuna.create_trial(params=params, distributions=distributions, value=trial.loss))
+
+    def _is_new(self, recipe: Recipe) -> bool:
+        identity = (recipe.network.blueprint.key, recipe.model_dump_json(exclude={"network": {"blueprint"}}))
+        is_new = identity not in self._recipes
+        self._recipes.add(identity)
+        self._blueprints.add(recipe.network.blueprint.key)
+        return is_new
+
+    def _attempts(self) -> Iterator[Candidate]:
+        domain = self.domain
+        for point in self._openings:
+            yield domain.candidate(point)
+        if domain.space.graphs == "all" and self.rng.random() < domain.space.explore:
+            yield from self._untried_graphs()
+        tunes_baseline = domain.space.graphs == "all" and self.rng.random() < _BASELINE_SHARE
+        yield self._suggested(self._plain if tunes_baseline else {})
+        for _ in range(_ATTEMPTS):
+            yield domain.candidate({}, self._at_random)
+
+    @cached_property
+    def _plain(self) -> Point:
+        with_groups = [name for name, plugin in AUGMENTATIONS.available().items() if plugin.needs_groups]
+        return {"graph": "A"} | {f"augmentation.{name}": False for name in with_groups}
+
+    @cached_property
+    def _listed(self) -> list[Point] | None:
+        """The genes of every distinct network, if there are few enough to list in a moment."""
+        genome = self.domain.genome
+        if len(genome.variables.nodes) + (genome.orders == "all") > MOST_LISTED_NODES:
+            return None
+        designs = distinct_designs(genome.variables, genome.orders)
+        self.rng.shuffle(designs)
+        return [genome.encode(design) for design in designs]
+
+    def _untried_graphs(self) -> Iterator[Candidate]:
+        """The best settings so far on other graphs: from the list, or else mutations of the best graph."""
+        genome = self.domain.genome
+        best = {name: value for name, value in (self.best.settings if self.best else {}).items() if name != "graph"}
+        for _ in range(_ATTEMPTS):
+            if self._listed == []:
+                return
+            genes = self._listed.pop() if self._listed else genome.mutate(best, self.rng)
+            if genome.express(genes).blueprint.key not in self._blueprints:
+                yield self.domain.candidate(best | genes)
+
+    def _suggested(self, fixed: Point) -> Candidate:
+        asked = self.study.ask()
+        candidate = self.domain.candidate(fixed, partial(_suggest, asked))
+        # Results reach the study through `observe` alone, so a resumed search learns just the same.
+        self.study.tell(asked, state=optuna.trial.TrialState.FAIL)
+        return candidate
+
+    def _at_random(self, name: str, hyperparameter: Hyperparameter) -> Value:
+        h = hyperparameter
+        if isinstance(h, Choice):
+            return self.rng.choice(h.values)
+        share = self.rng.random()
+        value: float = h.low * (h.high / h.low) ** share if h.log else h.low + (h.high - h.low) * share
+        return round(value) if h.whole else value
+
+
+def _distribution(h: Hyperparameter) -> BaseDistribution:
+    if isinstance(h, Choice):
+        return CategoricalDistribution(h.values)
+    return IntDistribution(int(h.low), int(h.high), h.log) if h.whole else FloatDistribution(h.low, h.high, h.log)
+
+
+def _suggest(trial: optuna.Trial, name: str, h: Hyperparameter) -> Value:
+    if isinstance(h, Choice):
+        return cast(Value, trial.suggest_categorical(name, h.values))
+    if h.whole:
+        return trial.suggest_int(name, int(h.low), int(h.high), log=h.log)
+    return trial.suggest_float(name, h.low, h.high, log=h.log)

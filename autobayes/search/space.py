@@ -1,0 +1,47 @@
+"""Search spaces as users write them: YAML presets and files."""
+
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import Field
+
+from autobayes.errors import InputError
+from autobayes.graphs.algorithm import Orders
+from autobayes.nets.spec import Settings
+from autobayes.search.settings import MOST_LATENTS, validated
+
+
+class Space(Settings, frozen=True):
+    description: str = ""
+    graphs: list[str] | Literal["all"] = Field("all", min_length=1)
+    latents: int = Field(1, ge=0, le=MOST_LATENTS)
+    orders: Orders = "all"
+    explore: float = Field(0.25, ge=0, le=1)
+    """The share of trials that give an untried graph the best settings so far."""
+    patience: int | None = Field(100, ge=1)
+    """Stop after this many trials without progress, if they are also half of all the trials."""
+    meta_learners: list[str] | Literal["all"] = Field("all", min_length=1)
+    settings: dict[str, Any] = {}
+    portfolio: list[dict[str, Any]] = []
+
+
+def presets() -> dict[str, str]:
+    """Each preset's name and YAML text."""
+    files = sorted(resources.files("autobayes_search_spaces").iterdir(), key=lambda file: file.name)
+    return {file.name.removesuffix(".yaml"): file.read_text("utf-8") for file in files if file.name.endswith(".yaml")}
+
+
+def load_space(name: str) -> Space:
+    """A preset or a file. Keys that it leaves out are those of the default preset."""
+    known = presets()
+    if name not in known and not Path(name).is_file():
+        raise InputError(f"The space {name!r} is neither a file nor one of: {', '.join(known)}.")
+    try:
+        content = yaml.safe_load(known[name] if name in known else Path(name).read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise InputError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{name} must hold keys such as `graphs:` and `settings:`.")
+    return validated(Space, yaml.safe_load(known["default"]) | content, name)

@@ -1,0 +1,42 @@
+"""A trial as it is stored."""
+
+from statistics import fmean
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from autobayes.plugin import Value
+
+Stage = Literal["full", "screen"]
+"""A screening trial trains only heads, on another trial's features, and never enters the ensemble."""
+
+
+class Trial(BaseModel, frozen=True):
+    id: int
+    graph: str
+    stage: Stage
+    status: Literal["finished", "failed"]
+    baseline: bool
+    """Whether it is model A with no use of the nuisance."""
+    settings: dict[str, Value]
+    """Its point in the search space."""
+    recipe: dict[str, Any]
+    seed: int
+    seconds: float
+    elapsed: float
+    """How much of the run's budget was spent when it ended."""
+    accuracy: float | None = None
+    score: float | None = None
+    block_losses: tuple[float, ...] = ()
+    measurements: dict[str, Any] = {}
+    error: str | None = None
+
+    @property
+    def loss(self) -> float:
+        """What the search minimises."""
+        return fmean(self.block_losses) if self.block_losses else float("inf")
+
+
+def ranked(trials: list[Trial]) -> list[Trial]:
+    """Best first, with screening trials after the full ones and failures last."""
+    return sorted(trials, key=lambda t: (t.status == "failed", t.stage == "screen", t.loss, t.id))

@@ -1,0 +1,116 @@
+"""Model-epochs per second: the product's trials against a plain training loop.
+
+The plain loop trains one network at a time in float32, with a DataLoader, default Adam and a separate step for
+the adversary. Both sides get the same networks, batch size and cores. The product's time also includes building
+the networks, predicting the held-out rows and probing the latents.
+"""
+
+import argparse
+import threading
+import time
+
+import torch
+from torch.utils.data import DataLoader, TensorDataset
+
+from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.named import DATASETS, dataset_folder
+from autobayes.data.samples import read_file
+from autobayes.data.splits import make_split
+from autobayes.nets.censors import Evidence
+from autobayes.nets.network import Batch
+from autobayes.search.domain import Domain, Traits
+from autobayes.search.executor import InProcess, Job
+from autobayes.search.space import load_space
+from autobayes.training.batches import as_tensors, take
+from autobayes.training.trial import build_members
+
+
+def plain_loop(rows, split, recipe, steps):
+    """Rows per second."""
+    pool = split.training_rows(0)
+    network = build_members(rows, [pool], recipe, seed=0)[0][0]
+    adversaries = network.censors
+    network.censors, critics, network.critics = torch.nn.ModuleDict(), network.critics, ()
+    optimizer = torch.optim.Adam(network.parameters())
+    adversary_optimizer = torch.optim.Adam(adversaries.parameters()) if critics else None
+    loader = DataLoader(TensorDataset(*take(rows, pool)), recipe.training.batch_size, shuffle=True, drop_last=True)
+    generator = torch.Generator()
+    latents = {}
+    network.inference.blocks[0].register_forward_hook(lambda _, __, output: latents.update(z=output))
+
+    def adversary_loss(z, batch):
+        groups = batch.codes[:, 1]
+        return sum(net(Evidence(z, None, groups, groups, None, None), 0.1) for net in adversaries.values())
+
+    done = 0
+    while True:
+        for batch in map(Batch._make, loader):
+            if done == 10:
+                start = time.perf_counter()
+            if done == steps + 10:
+                return steps * loader.batch_size / (time.perf_counter() - start)
+            loss = network(batch, ramp=1.0, incomplete=False, generator=generator)
+            optimizer.zero_grad()
+            (loss + adversary_loss(latents["z"], batch)).backward()
+            optimizer.step()
+            if adversary_optimizer:
+                adversary_optimizer.zero_grad()
+                adversary_loss(latents["z"].detach(), batch).backward()
+                adversary_optimizer.step()
+            done += 1
+
+
+class Repeats:
+    def __init__(self, candidate, count):
+        self.jobs = (Job(i, "full", candidate, i, float("inf")) for i in range(count))
+
+    def next(self):
+        return next(self.jobs, None)
+
+    def finished(self, job, result):
+        assert result.outcome, result.error
+
+
+def product(rows, split, candidate, device):
+    """Rows per second, over all the networks."""
+    executor = InProcess([device], threading.Event(), in_order=False)
+    executor.run(rows, split, Repeats(with_steps(candidate, 5), executor.workers))
+    start = time.perf_counter()
+    executor.run(rows, split, Repeats(candidate, executor.workers))
+    training = candidate.recipe.training
+    networks = executor.workers * split.n_folds * training.replicas
+    return networks * training.steps * training.batch_size / (time.perf_counter() - start)
+
+
+def with_steps(candidate, steps):
+    training = candidate.recipe.training.model_copy(update={"steps": steps})
+    return type(candidate)(candidate.graph, candidate.point, candidate.recipe.model_copy(update={"training": training}))
+
+
+def load(name):
+    if name == "qmnist":
+        return build_dataset(DATASETS.get(name)().load(dataset_folder(name), "train"), Roles("digit", ["writer_id"]))
+    return build_dataset(read_file(dataset_folder("suite") / f"{name}.npz"), Roles("y", ["s"]))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=["stress", "qmnist"])
+    parser.add_argument("--device", default="cpu", help="the product's device; the plain loop stays on the CPU")
+    arguments = parser.parse_args()
+    print("| Set | Graph | Plain loop | Product | Ratio |\n|---|---|---|---|---|")
+    for name in arguments.sets:
+        data = load(name)
+        (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
+        domain = Domain(load_space("default"), Traits(data.schema.modality, shapes, len(data.y), False))
+        epoch = len(split.training_rows(0))
+        for graph in ("A", "B", "Ez"):
+            candidate = domain.candidate({"graph": graph})
+            candidate = with_steps(candidate, min(candidate.recipe.training.steps, 800))
+            plain = plain_loop(rows, split, candidate.recipe, 150 if name == "qmnist" else 1000) / epoch
+            ours = product(rows, split, candidate, arguments.device) / epoch
+            print(f"| {name} | {graph} | {plain:.3g} | {ours:.3g} | {ours / plain:.1f}x |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
