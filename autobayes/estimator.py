@@ -113,11 +113,12 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Calibrated probabilities, with a column for each of `classes_`."""
         check_is_fitted(self)
         p = self.predictor_.probabilities(X).astype(np.float64)
-        return np.divide(p, p.sum(1, keepdims=True), out=p)
+        p /= p.sum(1, keepdims=True)
+        return p
 
     def predict(self, X: Any) -> NDArray[Any]:
         choices = self.predict_proba(X).argmax(1)
-        return np.take(self.classes_, choices)
+        return np.asarray(self.classes_[choices])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run folder, which `load` and the command line read. Another run is never overwritten."""

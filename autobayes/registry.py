@@ -18,7 +18,7 @@ class PluginWarning(UserWarning):
 
 
 @functools.cache
-def _installed() -> metadata.EntryPoints:
+def _installed() -> Any:
     return metadata.entry_points()
 
 

@@ -17,7 +17,7 @@ settings:
   weight: {estimator: 0.01, reconstruction: 0.01, divergence: 0.01, censor: 0.01}
   optimizer: adamw
   optimizer.adamw: {learning_rate: 0.001, weight_decay: 0}
-  encoder.conv.channels: 32
+  encoder.conv.channels: 16
   batch_size: 32
   length: 4
   averaging: 0

@@ -40,7 +40,7 @@ def table_schema(frame: pd.DataFrame, targets: Mapping[str, Any]) -> tuple[Schem
 
 
 def _same(cells: "pd.Series[Any]", values: Any) -> bool:
-    return cells.iloc[:50].tolist() == values[:50].tolist() and cells.tolist() == values.tolist()
+    return bool(cells.iloc[:50].tolist() == values[:50].tolist() and cells.tolist() == values.tolist())
 
 
 def _judge(name: str, position: int, cells: "pd.Series[Any]") -> tuple[Column | None, str]:

@@ -89,7 +89,7 @@ def _encode_column(column: Column, cells: "pd.Series[Any]") -> NDArray[Any]:
     codes, texts = categorise(cells, fold_case=True)
     known = {category: i for i, category in enumerate(column.categories)}
     places = np.array([*(known.get(text.casefold(), -1) for text in texts), -1])
-    return np.equal.outer(places[codes], np.arange(column.width))
+    return np.asarray(places[codes, None] == np.arange(column.width))
 
 
 def not_a_number(name: str, cells: "pd.Series[Any]", unreadable: NDArray[np.bool_]) -> InputError:

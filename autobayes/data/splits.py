@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.model_selection import StratifiedGroupKFold
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.targets import UNKNOWN
@@ -109,6 +108,8 @@ def _deal(y: Indices, owner: Indices, hands: int, rng: np.random.Generator) -> I
         a_class = np.zeros(len(owners), np.int64)
         a_class[owner] = y
         return (np.argsort(np.argsort(a_class, kind="stable")) % hands)[owner]
+    from sklearn.model_selection import StratifiedGroupKFold  # Takes a second, and prediction never needs it.
+
     hand = np.empty(len(y), np.int64)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of rare classes, noted below.
         for i, (_, held_out) in enumerate(StratifiedGroupKFold(hands).split(y, y, owner)):

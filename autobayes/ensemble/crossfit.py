@@ -110,11 +110,20 @@ class CrossFit:
         """The simplest learner that no later one clearly beats, by cross-validation over the other blocks."""
         inner = [block for block in self.blocks if block not in without]
         chosen = learners[0]
-        for rival in learners[1:]:
+        for rival in learners[1:] if learners[1:] and self._has_skill(without) else ():
             wins = np.array([self.loss(chosen, without, b) - self.loss(rival, without, b) for b in inner])
             if wins.mean() > _CLEAR_WIN * wins.std(ddof=1) / len(wins) ** 0.5:
                 chosen = rival
         return chosen
+
+    def _has_skill(self, without: frozenset[int]) -> bool:
+        """Whether the members rank the classes better than at random.
+
+        If they do not, all that a flexible learner can find is how the folds' class mixes differ.
+        """
+        rows = np.flatnonzero(~np.isin(self.block, list(without)))
+        p = np.mean([self.predictions(trial)[rows] for trial in shortlist(self.trials, without)], 0)
+        return bool(p[np.arange(len(rows)), self.y[rows]].mean() > p.mean(0)[self.y[rows]].mean())
 
     def held_out(self, learners: Sequence[str]) -> Probabilities:
         """Every row's probabilities, from the ensemble of its block's learner, fitted without that block."""

@@ -37,7 +37,7 @@ def score(metric: Metric, y: Labels, p: Probabilities, unit: Indices, groups: Se
 def group_scores(y: Labels, p: Probabilities, unit: Indices, groups: Sequence[str]) -> list[GroupScore]:
     known = unit >= 0
     rows, right = np.bincount(unit[known]), np.bincount(unit[known], (p.argmax(1) == y)[known])
-    return [GroupScore(group=groups[g], rows=rows[g], accuracy=right[g] / rows[g]) for g in np.flatnonzero(rows)]
+    return [GroupScore(group=groups[int(g)], rows=rows[g], accuracy=right[g] / rows[g]) for g in np.flatnonzero(rows)]
 
 
 def gain(metric: Metric, y: Labels, p: Probabilities, baseline: Probabilities, unit: Indices) -> Gain:

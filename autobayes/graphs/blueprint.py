@@ -103,7 +103,7 @@ class Design:
         return Blueprint(
             variables,
             inference=tuple(inference),
-            decoders=tuple(f for f in decoders if live.intersection(filter(is_latent, f.inputs))),
+            decoders=tuple(f for f in decoders if any(is_latent(u) and u in live for u in f.inputs)),
             priors=tuple(f for f in priors if f.inputs and f.nodes[0] in live),
             critics=_critics(graph, inference, live),
             class_mix=next((s for s in variables.nuisances if (LABEL, s) in graph.edges), None),

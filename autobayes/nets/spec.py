@@ -15,22 +15,22 @@ class Architecture(Settings, frozen=True):
     latent: Component = Component("deterministic")
     censor: Component | None = Component("adversary")
     augmentations: tuple[Component, ...] = ()
-    width: int = Field(64, ge=1, le=4096)
-    depth: int = Field(1, ge=0, le=16)
+    width: int = Field(default=64, ge=1, le=4096)
+    depth: int = Field(default=1, ge=0, le=16)
     """Hidden layers in a block that reads a measurement."""
-    head_depth: int = Field(0, ge=0, le=16)
+    head_depth: int = Field(default=0, ge=0, le=16)
     """Hidden layers in an inference block that does not."""
-    latent_size: int = Field(16, ge=1, le=4096)
-    dropout: float = Field(0.0, ge=0, lt=1)
+    latent_size: int = Field(default=16, ge=1, le=4096)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
     soft_split: bool = False
     """Rateless disentangling: a censored latent and its complement share their units by a random split."""
 
 
 class LossWeights(Settings, frozen=True):
-    estimator: float = Field(0.01, ge=0)
-    reconstruction: float = Field(0.01, ge=0)
-    divergence: float = Field(0.01, ge=0)
-    censor: float = Field(0.01, ge=0)
+    estimator: float = Field(default=0.01, ge=0)
+    reconstruction: float = Field(default=0.01, ge=0)
+    divergence: float = Field(default=0.01, ge=0)
+    censor: float = Field(default=0.01, ge=0)
 
 
 class Shapes(Settings, frozen=True):

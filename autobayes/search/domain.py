@@ -5,7 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from autobayes.data.dataset import Dataset
 from autobayes.data.schema import Modality
+from autobayes.data.targets import UNKNOWN
 from autobayes.errors import InputError
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.blueprint import Blueprint, Design
@@ -37,6 +39,11 @@ class Traits:
     shapes: Shapes
     labelled_rows: int
     has_unlabelled_rows: bool
+
+    @classmethod
+    def of(cls, data: Dataset, shapes: Shapes) -> "Traits":
+        labelled = int((data.y != UNKNOWN).sum())
+        return cls(data.schema.modality, shapes, labelled, labelled < len(data.y))
 
 
 @dataclass(frozen=True)

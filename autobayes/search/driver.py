@@ -11,7 +11,6 @@ from functools import partial
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.splits import make_split
-from autobayes.data.targets import UNKNOWN
 from autobayes.ensemble.metrics import find_metric
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.stack import META_LEARNERS
@@ -56,8 +55,7 @@ def search(
     devices = find_devices(settings.device)
     split = make_split(data, settings.split, settings.seed)
     rows, shapes = as_tensors(data)
-    labelled = int((data.y != UNKNOWN).sum())
-    domain = Domain(space, Traits(data.schema.modality, shapes, labelled, labelled < len(data.y)))
+    domain = Domain(space, Traits.of(data, shapes))
     identity = data.fingerprint() | settings.model_dump(include={"seed", "metric", "split"})
     identity["search space"] = "checksum " + hashlib.sha256(space.model_dump_json().encode()).hexdigest()[:16]
 

@@ -113,6 +113,8 @@ def checked(known: Mapping[str, Hyperparameter], name: str, value: Any) -> Value
         typed: Value = TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
         raise InputError(f"{name} cannot be {value!r}: {error.errors()[0]['msg']}.") from None
+    if isinstance(original, Range) and original.log and float(typed) < 0:
+        raise InputError(f"{name} cannot be {value!r}: it must not be negative.")
     for model, field in ((Architecture, name), (Training, name), (LossWeights, name.removeprefix("weight."))):
         if field in model.model_fields:
             validated(model, {field: typed})

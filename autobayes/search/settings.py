@@ -15,12 +15,12 @@ MOST_LATENTS = 32
 
 
 class SearchSettings(Settings, frozen=True):
-    budget: float = Field(600.0, gt=0)
+    budget: float = Field(default=600.0, gt=0)
     """Wall-clock seconds for everything, over all the times that the search is resumed."""
-    trials: int | None = Field(None, ge=1)
-    seed: int = Field(0, ge=0, lt=2**32)
+    trials: int | None = Field(default=None, ge=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     space: str = "default"
-    latents: int | None = Field(None, ge=0, le=MOST_LATENTS)
+    latents: int | None = Field(default=None, ge=0, le=MOST_LATENTS)
     metric: str = "accuracy"
     split: Literal["group", "random"] = "group"
     device: str = "auto"
@@ -45,7 +45,7 @@ def validated(model: type[M], values: Any, where: str = "") -> M:
     try:
         return model.model_validate(values)
     except ValidationError as errors:
-        error = errors.errors()[0]
+        error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
         name = str(error["loc"][0]) if error["loc"] else "content"
         if error["type"] == "extra_forbidden":
             problem = f"there is no key {name!r}. Did you mean {nearest(name, model.model_fields)!r}?"

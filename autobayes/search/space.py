@@ -15,14 +15,14 @@ from autobayes.search.settings import MOST_LATENTS, validated
 
 class Space(Settings, frozen=True):
     description: str = ""
-    graphs: list[str] | Literal["all"] = Field("all", min_length=1)
-    latents: int = Field(1, ge=0, le=MOST_LATENTS)
+    graphs: list[str] | Literal["all"] = Field(default="all", min_length=1)
+    latents: int = Field(default=1, ge=0, le=MOST_LATENTS)
     orders: Orders = "all"
-    explore: float = Field(0.25, ge=0, le=1)
+    explore: float = Field(default=0.25, ge=0, le=1)
     """The share of trials that give an untried graph the best settings so far."""
-    patience: int | None = Field(100, ge=1)
+    patience: int | None = Field(default=100, ge=1)
     """Stop after this many trials without progress, if they are also half of all the trials."""
-    meta_learners: list[str] | Literal["all"] = Field("all", min_length=1)
+    meta_learners: list[str] | Literal["all"] = Field(default="all", min_length=1)
     settings: dict[str, Any] = {}
     portfolio: list[dict[str, Any]] = []
 

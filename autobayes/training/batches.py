@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.dlpack import from_dlpack
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.splits import Indices
@@ -47,7 +48,7 @@ def as_tensors(data: Dataset) -> tuple[Batch, Shapes]:
 
 def shared_tensor(array: np.ndarray) -> Tensor:
     """A tensor on the array's own memory, which may be read-only: nothing here writes to it."""
-    return torch.from_numpy(array) if array.flags.writeable else torch.from_dlpack(array)
+    return torch.from_numpy(array) if array.flags.writeable else from_dlpack(array)
 
 
 def _strata_and_numbers(nuisance: Nuisance) -> tuple[Indices, np.ndarray]:

@@ -71,15 +71,18 @@ class Committee:
         size = len(next(iter(state.values())))
 
         def member(tensors: State, rows: Tensor) -> Any:
-            return functional_call(self.template, tensors, (rows, nodes), tie_weights=False)
+            return functional_call(self.template, tensors, (rows.to(self.device), nodes), tie_weights=False)
 
-        def together(rows: Tensor) -> Any:
-            if self.one_by_one or size == 1:
-                return torch.stack([member({k: v[i] for k, v in state.items()}, rows) for i in range(size)])
-            return torch.vmap(member, in_dims=(0, None))(state, rows)
+        if self.one_by_one or size == 1:
+            chunks = x.split(max(16, _CELLS_AT_ONCE // (8 * self.cells_per_row)))
+            alone = ({name: _channels_last(tensor[i]) for name, tensor in state.items()} for i in range(size))
+            return torch.stack([torch.cat([member(one, rows) for rows in chunks]) for one in alone])
+        chunks = x.split(max(16, _CELLS_AT_ONCE // (size * self.cells_per_row)))
+        return torch.cat([torch.vmap(member, in_dims=(0, None))(state, rows) for rows in chunks], 1)
 
-        at_once = max(16, _CELLS_AT_ONCE // (self.cells_per_row * (4 if self.one_by_one else size)))
-        return torch.cat([together(rows.to(self.device)) for rows in x.split(at_once)], 1)
+
+def _channels_last(tensor: Tensor) -> Tensor:
+    return tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
 
 
 def select(state: State, members: slice | Tensor) -> State:

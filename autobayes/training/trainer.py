@@ -20,14 +20,14 @@ _AVERAGE_EVERY = 4
 
 class Training(Settings, frozen=True):
     optimizer: Component = Component("adamw")
-    steps: int = Field(500, ge=1)
-    batch_size: int = Field(128, ge=2, le=2**16)
+    steps: int = Field(default=500, ge=1)
+    batch_size: int = Field(default=128, ge=2, le=2**16)
     """Labelled rows in a batch."""
-    unlabelled: float = Field(0.0, ge=0, le=64)
+    unlabelled: float = Field(default=0.0, ge=0, le=64)
     """Unlabelled rows in a batch, for each labelled one."""
-    averaging: float = Field(0.3, ge=0, le=1)
+    averaging: float = Field(default=0.3, ge=0, le=1)
     """The final share of training over which weights are averaged."""
-    replicas: int = Field(1, ge=1, le=256)
+    replicas: int = Field(default=1, ge=1, le=256)
     """Networks for each fold. They differ in their seed and the scale of their loss weights."""
 
 

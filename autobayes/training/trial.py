@@ -122,7 +122,8 @@ def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) 
     replicas = recipe.training.replicas
     scales = np.geomspace(0.5, 2, replicas) if replicas > 1 else [1.0]
     labelled = (rows.codes[:, 0] >= 0).cpu().numpy()
-    networks, feeds = [], []
+    networks: list[Network] = []
+    feeds: list[Feed] = []
     for i, pool in enumerate(pools):
         most = max(2, min(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.x[0].numel()))
         sample = Batch(*(field.cpu() for field in take(rows, _sample(pool, most, seed))))

@@ -1,31 +1,31 @@
 """A plain convolutional network for images of any size."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 
 from autobayes import Choice, Encoder, Hyperparameters, Value
 
 _FEATURES = 128
+_MOST_CHANNELS = 256
 
 
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> list[nn.Module]:
-    return [
-        nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False),
-        nn.BatchNorm2d(outputs),
-        nn.ReLU(True),
-    ]
+def _layer(inputs: int, outputs: int, *, pool: bool, stride: int = 1) -> list[nn.Module]:
+    """Pooling comes before normalising, which leaves a quarter of the pixels to normalise."""
+    convolution = nn.Conv2d(inputs, outputs, 2 * stride + 1, stride, stride, bias=False)
+    pooling = [nn.MaxPool2d(2, ceil_mode=True)] if pool else []
+    return [convolution, *pooling, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
 class Conv(Encoder):
-    """Strided convolutions halve the image until at most 4 x 4 is left, and a dense layer reads that."""
+    """Convolutions and pooling halve the image until at most 4 x 4 is left, and a dense layer reads that."""
 
     priority = 2
     modalities = ("image",)
     convolutional = True
-    hyperparameters: ClassVar[Hyperparameters] = {"channels": Choice(32, 16, 48)}
+    hyperparameters: ClassVar[Hyperparameters] = {"channels": Choice(16, 24, 32)}
     prefers: ClassVar[Mapping[str, Value]] = {
         "depth": 0,
         "dropout": 0.0,
@@ -35,15 +35,15 @@ class Conv(Encoder):
 
     def __init__(self, shape: tuple[int, ...], **options: Any) -> None:
         super().__init__(shape, **options)
-        channels, sides = self.options["channels"], shape[1:]
-        stride = 1 if max(sides) < 24 else max(2, max(sides) // 32)
-        layers = _layer(shape[0], channels, 2 * stride + 1, stride)
-        sides = tuple(-(-side // stride) for side in sides)
-        while max(sides) > 4:
-            wider = 2 * channels if max(sides) > 8 else channels
-            layers += _layer(channels, channels) + _layer(channels, wider, stride=2)
-            channels, sides = wider, tuple(-(-side // 2) for side in sides)
-        dense = nn.Linear(channels * sides[0] * sides[1], _FEATURES, bias=False)
+        layers: list[nn.Module] = []
+        inputs, sides, channels = shape[0], shape[1:], self.options["channels"]
+        stride = max(1, max(sides) // 64)
+        while max(sides) > 8:
+            layers += _layer(inputs, channels, pool=True, stride=stride)
+            sides = tuple(-(-side // (2 * stride)) for side in sides)
+            inputs, channels, stride = channels, min(2 * channels, _MOST_CHANNELS), 1
+        layers += _layer(inputs, channels, pool=False) + _layer(channels, channels, pool=True)
+        dense = nn.Linear(channels * math.prod(-(-side // 2) for side in sides), _FEATURES, bias=False)
         self.layers = nn.Sequential(*layers, nn.Flatten(), dense, nn.BatchNorm1d(_FEATURES), nn.ReLU(True))
         self.width = _FEATURES
 
@@ -62,7 +62,7 @@ class _Decoder(nn.Module):
         super().__init__()
         self.shape = shape
         self.grid = (-(-shape[1] // 4), -(-shape[2] // 4), 16)
-        self.dense = nn.Linear(inputs, torch.Size(self.grid).numel())
+        self.dense = nn.Linear(inputs, math.prod(self.grid))
         self.paint = nn.Conv2d(16, 16 * shape[0], 3, padding=1)
 
     def forward(self, z: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Neural meta-learners. Each learns a correction to the members' mean, and starts from no correction."""
+"""Neural meta-learners, which decide for each row how far to trust each member."""
 
 from abc import abstractmethod
 from typing import Any
@@ -13,22 +13,26 @@ _WIDTH = 32
 _STEPS, _BATCH = 60, 128
 
 
-class _Corrected(MetaLearner):
+class _Gated(MetaLearner):
+    """Pools log probabilities with positive weights that depend on the row, starting from equal ones.
+
+    A free network could learn to invert its members, which grouped folds would reward: see `Logistic`.
+    """
+
     def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
         super().__init__(n_members, n_classes, **options)
         self.used = min(n_members, _MOST_MEMBERS)
-        self.correction = nn.Linear(_WIDTH, n_classes)
-        nn.init.zeros_(self.correction.weight)
-        nn.init.zeros_(self.correction.bias)
+        self.gate = nn.Parameter(torch.zeros(self.used, _WIDTH))
+        self.bias = nn.Parameter(torch.zeros(self.used))
 
     @abstractmethod
     def summarise(self, posteriors: Tensor) -> Tensor:
-        """(rows, members, classes) to (rows, _WIDTH)."""
+        """(rows, members, classes) to (rows, members or 1, _WIDTH)."""
 
     def forward(self, posteriors: Tensor) -> Tensor:
         posteriors = posteriors[:, : self.used]
-        correction: Tensor = self.correction(self.summarise(posteriors))
-        return posteriors.mean(1).log() + correction
+        trust = 3 * torch.sigmoid((self.summarise(posteriors) * self.gate).sum(-1) + self.bias)
+        return (trust[..., None] * posteriors.log()).mean(1)
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
         optimizer = torch.optim.AdamW(self.parameters(), 1e-2, weight_decay=0.1, fused=True)
@@ -43,7 +47,7 @@ class _Corrected(MetaLearner):
         return (torch.arange(self.n_members) < self.used).float()
 
 
-class MLP(_Corrected):
+class MLP(_Gated):
     """One hidden layer over all the members' probabilities."""
 
     priority = 1
@@ -53,10 +57,10 @@ class MLP(_Corrected):
         self.hidden = nn.Linear(self.used * n_classes, _WIDTH)
 
     def summarise(self, posteriors: Tensor) -> Tensor:
-        return torch.relu(self.hidden(posteriors.flatten(1)))
+        return torch.relu(self.hidden(posteriors.flatten(1)))[:, None]
 
 
-class Transformer(_Corrected):
+class Transformer(_Gated):
     """One layer of self-attention, with each member as a token."""
 
     def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
@@ -67,4 +71,4 @@ class Transformer(_Corrected):
 
     def summarise(self, posteriors: Tensor) -> Tensor:
         tokens: Tensor = self.layer(self.embed(posteriors) + self.identity)
-        return tokens.mean(1)
+        return tokens

@@ -1,0 +1,136 @@
+"""The conformance suite for plugin authors: `check_plugin("node", "ordinal")` raises if a contract is broken."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from autobayes.data.dataset import Dataset, Roles, build_dataset
+from autobayes.data.named import DATASETS, dataset_folder
+from autobayes.data.samples import Samples
+from autobayes.data.schema import Modality
+from autobayes.data.splits import make_split
+from autobayes.ensemble.stack import Stack
+from autobayes.nets.inference import initialising
+from autobayes.nets.nodes import NODES
+from autobayes.plugin import Choice, Plugin, Value
+from autobayes.search.domain import Domain, Traits
+from autobayes.search.kinds import REGISTRIES
+from autobayes.search.space import Space
+from autobayes.training.batches import as_tensors
+from autobayes.training.population import Committee
+from autobayes.training.trial import run_trial
+
+_ROWS = 120
+_SHAPES: dict[Modality, tuple[int, ...]] = {"table": (5,), "signal": (3, 64), "image": (3, 12, 10)}
+
+
+def check_plugin(kind: str, name: str) -> None:
+    """Check a registered plugin. `kind` is as `autobayes plugins` prints it."""
+    plugin = {registry.kind: registry for registry in REGISTRIES}[kind].get(name)
+    for option, hyperparameter in plugin.hyperparameters.items():
+        _require(hyperparameter.default in hyperparameter, f"the default of {option!r} lies outside its range")
+    _CHECKS.get(kind, _check_in_networks)(kind, name, plugin)
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise AssertionError(fault)
+
+
+def _example(modality: Modality, nuisance: str = "categorical") -> Dataset:
+    """Two classes that differ in level and in loudness, which almost any network can learn."""
+    rng = np.random.default_rng(0)
+    y, s = np.arange(_ROWS) % 2, np.arange(_ROWS) // 2 % 3
+    per_row = y.reshape(-1, *[1] * len(_SHAPES[modality]))
+    x = rng.normal(3 * per_row, 0.5 + per_row, (_ROWS, *_SHAPES[modality]))
+    return build_dataset(Samples(x, {"y": y, "s": s}), Roles("y", [f"s:{nuisance}"]))
+
+
+def _extremes(kind: str, name: str, plugin: type[Plugin]) -> Iterator[dict[str, Value]]:
+    for option, h in plugin.hyperparameters.items():
+        for value in h.values[1:] if isinstance(h, Choice) else (h.low, h.high):
+            yield {f"{kind}.{name}.{option}": value}
+
+
+def _check_in_networks(kind: str, name: str, plugin: type[Plugin]) -> None:
+    chosen: dict[str, Value] = {f"{kind}.{name}": True} if kind == "augmentation" else {kind: name}
+    modalities: tuple[Modality, ...] = getattr(plugin, "modalities", ("table",))
+    for modality in modalities:
+        _check_training(_example(modality), {"encoder": "dense"} | chosen)
+    for options in _extremes(kind, name, plugin):
+        _check_training(_example(modality), {"encoder": "dense"} | chosen | options, learns=False)
+
+
+def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool = True) -> None:
+    (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
+    space = Space(settings={"length": 0.15 if learns else 0.01, "batch_size": 32, "replicas": 1})
+    recipe = Domain(space, Traits.of(data, shapes)).candidate({"graph": "Ez", "prior": "learned", **point}).recipe
+    before = torch.get_rng_state()
+    outcome = run_trial(rows, split, recipe, seed=0)
+    _require(torch.equal(before, torch.get_rng_state()), "it draws from torch's global generator, not the given one")
+    if learns:
+        accuracy = (outcome.predictions.argmax(1) == data.y[split.rows]).mean()
+        _require(accuracy > 0.75, f"on its defaults, a network scored {accuracy:.0%} on an easy {data.schema.modality}")
+    committee = Committee(recipe.network)
+    together, alone = committee(outcome.weights, rows.x[:8])[:, :1], committee(outcome.weights, rows.x[:1])
+    _require(torch.allclose(together, alone, atol=1e-4), "a prediction depends on the other rows of its batch")
+
+
+def _check_node(kind: str, name: str, plugin: type[Plugin]) -> None:
+    node = NODES.get(name)(4)
+    generator = torch.Generator().manual_seed(0)
+    parameters = torch.randn(6, node.n_parameters, generator=generator).requires_grad_()
+    value = torch.arange(6) % 4 if node.discrete else torch.rand(6, 4, generator=generator)
+    outputs = {
+        "embed": node.embed(value),
+        "expect": node.expect(parameters),
+        "sample": node.sample(parameters, generator),
+    }
+    for method, output in outputs.items():
+        _require(output.shape == (6, node.width), f"`{method}` must give (rows, width); got {tuple(output.shape)}")
+    _require(outputs["sample"].requires_grad, "`sample` must be differentiable in the parameters")
+    _require(node.score(parameters, value).shape == (6,), "`score` must give one number a row")
+    if "latent" in node.roles:
+        _require(node.divergence(parameters, parameters).abs().max() < 1e-5, "`divergence` from itself must be 0")
+        from_standard = node.divergence(parameters, torch.zeros(node.n_parameters))
+        _require(from_standard.shape == (6,) and from_standard.min() >= 0, "`divergence` must be >= 0 for each row")
+        _check_in_networks("latent", name, plugin)
+    if "nuisance" in node.roles:
+        data = _example("table", name)
+        partly_known = replace(data.nuisances[0], codes=np.where(np.arange(_ROWS) < 9, -1, data.nuisances[0].codes))
+        _check_training(replace(data, nuisances=(partly_known,)), {})
+
+
+def _check_meta_learner(kind: str, name: str, plugin: type[Plugin]) -> None:
+    with initialising(0):
+        labels = torch.randint(3, (300,))
+        skill = torch.linspace(3, 0, 12)[:, None]
+        posteriors = (torch.randn(300, 12, 3) + skill * torch.nn.functional.one_hot(labels)[:, None]).softmax(-1)
+        stack, loaded = Stack(name, 12, 3), Stack(name, 12, 3)
+        stack.learner.fit(posteriors, labels)
+    p = stack.eval()(posteriors)
+    _require((p.argmax(1) == labels).float().mean() > 0.9, "it is worse than its best member")
+    loaded.load_state_dict(stack.state_dict())
+    _require(torch.allclose(loaded.eval()(posteriors), p), "what `fit` learned is not all in `state_dict`")
+    _require(torch.allclose(stack(posteriors[:1]), p[:1], atol=1e-5), "a prediction depends on the other rows")
+    posteriors[:, stack.learner.importances() == 0] = 1 / 3
+    _require(torch.allclose(stack(posteriors), p, atol=1e-6), "it reads a member whose importance is 0")
+
+
+def _check_dataset(kind: str, name: str, plugin: type[Plugin]) -> None:
+    source, folder = DATASETS.get(name)(), dataset_folder(name)
+    _require(source.is_present(folder), f"put its files in {folder} first: this check downloads nothing")
+    roles = Roles(source.label, source.nuisances)
+    data = build_dataset(source.load(folder, "train"), roles)
+    if source.has_test_part:
+        test = build_dataset(source.load(folder, "test"), roles)
+        _require(test.x.shape[1:] == data.x.shape[1:], "its parts differ in shape")
+
+
+_CHECKS: dict[str, Callable[[str, str, type[Plugin]], None]] = {
+    "node": _check_node,
+    "meta_learner": _check_meta_learner,
+    "dataset": _check_dataset,
+}
