@@ -1,0 +1,103 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autobayes.data.splits import make_split
+from autobayes.errors import InputError
+from tests.helpers import dataset, people
+
+
+def test_columns_are_imputed_encoded_or_left_out_and_the_notes_say_which():
+    x, y, s = people()
+    frame = pd.DataFrame(
+        {"row": range(len(y)), "a": x[:, 0], "site": np.where(y, "North", "south"), "one": 1, "who": s}
+    )
+    frame.loc[3, "a"], frame.loc[4, "site"] = np.nan, "NORTH"
+    data = dataset(frame, y, s=s)
+    assert [column.name for column in data.schema.columns] == ["a", "site"]
+    assert set(data.schema.columns[1].categories) == {"north", "south"}
+    assert data.notes == (
+        "Left out as a row number: row.",
+        "Empty cells are filled with the training mean: a.",
+        "Encoded as categories: site.",
+        "Left out as constant or empty: one.",
+        "Left out as a copy of s: who.",
+    )
+    assert data.schema.encode(frame.assign(site="east"))[0].tolist() == [np.float32(x[0, 0]), 0, 0]
+
+
+def test_columns_are_matched_by_name():
+    x, y, _ = people()
+    frame = pd.DataFrame(x, columns=["a", "b c", "d", "e"])
+    schema = dataset(frame, y).schema
+    shuffled = frame.iloc[:, ::-1].rename(columns={"b c": "B_C"}).assign(extra="text")
+    np.testing.assert_array_equal(schema.encode(shuffled), x.astype(np.float32))
+    with pytest.raises(InputError, match="lacks: 'd'"):
+        schema.encode(frame.drop(columns="d"))
+
+
+def test_rows_pair_up_by_position_whatever_the_index():
+    x, y, s = people()
+    backwards, repeated = np.arange(len(y))[::-1], np.zeros(len(y))
+    data = dataset(pd.DataFrame(x, index=backwards), pd.Series(y), s=pd.Series(s, index=repeated))
+    np.testing.assert_array_equal(np.c_[data.x, data.y, data.nuisances[0].codes], np.c_[x.astype(np.float32), y, s])
+
+
+@pytest.mark.parametrize(
+    ("y", "cause"),
+    [(np.linspace(0, 1, 240), "not classification"), (np.zeros(240), "1 classes"), (np.zeros(9), "9 values")],
+)
+def test_unfit_labels_are_refused(y, cause):
+    with pytest.raises(InputError, match=cause):
+        dataset(people()[0], y)
+
+
+def test_images_end_up_channels_first():
+    images = np.random.default_rng(0).integers(256, size=(8, 6, 5, 3), dtype=np.uint8)
+    np.testing.assert_array_equal(dataset(images, np.arange(8) % 2).x, images.transpose(0, 3, 1, 2))
+
+
+def test_measurement_groups_cover_every_column_once():
+    x, y, _ = people()
+    assert dataset(x, y, {"a": [3, 0]}).parts == {"a": (3, 0), "(the rest)": (1, 2)}
+    with pytest.raises(InputError, match="named twice"):
+        dataset(x, y, {"a": [0], "b": [0]})
+
+
+def test_a_person_spelled_in_two_cases_is_one_group():
+    x, y, s = people()
+    names = [f"p{person}" if i % 2 else f" P{person}" for i, person in enumerate(s)]
+    assert dataset(x, y, s=names).nuisances[0].codes.tolist() == s.tolist()
+
+
+@given(st.lists(st.integers(4, 30), min_size=2, max_size=14), st.integers(0, 99))
+def test_no_fold_trains_on_a_group_that_it_is_scored_on(sizes, seed):
+    rng = np.random.default_rng(seed)
+    s = np.repeat(np.arange(len(sizes)), sizes).astype(float)
+    y = (np.arange(len(s)) % 2).astype(float)
+    s[0], y[-1] = np.nan, np.nan
+    split = make_split(dataset(rng.normal(size=(len(s), 2)), y, s=s), "group", seed)
+    assert split.rows.tolist() == list(range(1, len(s) - 1))
+    assert 2 <= split.n_folds <= min(5, len(sizes))
+    for fold in range(split.n_folds):
+        trained, scored = split.training_rows(fold), split.rows[split.fold[split.rows] == fold]
+        assert len(scored) and 0 not in trained and not set(s[trained]) & set(s[scored])
+        assert 0 in split.training_rows(fold, anyone=True)
+
+
+def test_few_groups_are_noted_and_one_is_refused():
+    x, y, s = people(groups=3)
+    assert "only 3 groups there are 3 folds" in make_split(dataset(x, y, s=s), "group", 0).notes[0]
+    with pytest.raises(InputError, match="--split random"):
+        make_split(dataset(x, y, s=0 * s), "group", 0)
+    assert "random (within-s)" in make_split(dataset(x, y, s=0 * s), "random", 0).notes[0]
+
+
+def test_a_large_image_set_has_one_holdout_cut_into_blocks_of_whole_groups():
+    s = np.arange(3000) % 60
+    split = make_split(dataset(np.zeros((3000, 28, 28), np.uint8), np.arange(3000) // 60 % 2, s=s), "group", 0)
+    assert (split.n_folds, split.n_blocks) == (1, 5)
+    assert not set(s[split.training_rows(0)]) & set(s[split.rows])
+    assert pd.Series(split.block).groupby(s[split.rows]).nunique().max() == 1

@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+from hypothesis import strategies as st
+
+from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.samples import Samples
+from autobayes.data.splits import make_split
+from autobayes.graphs.bayesian import Variables
+from autobayes.graphs.genome import Genome
+from autobayes.plugin import Choice
+from autobayes.search.domain import Domain, Traits
+from autobayes.search.space import Space
+from autobayes.training.batches import as_tensors
+
+
+def people(groups=6, rows=40, seed=0):
+    """Two features tell the class and two tell the person."""
+    rng = np.random.default_rng(seed)
+    s = np.repeat(np.arange(groups), rows)
+    y = rng.integers(2, size=len(s))
+    telling = rng.normal(3 * y[:, None] - 1.5, 1, (len(s), 2))
+    return np.hstack([telling, rng.normal(rng.normal(0, 2, (groups, 2))[s], 0.3)]), y, s
+
+
+def people_table(groups=6, rows=40, seed=0, labels=("no", "yes")):
+    x, y, s = people(groups, rows, seed)
+    table = pd.DataFrame(x.round(4), columns=["heart rate", "skin", "height", "pitch"])
+    return table.assign(subject=[f"p{seed}{i}" for i in s], state=np.array(labels)[y])
+
+
+def dataset(x, y, measurements=None, **nuisances):
+    return build_dataset(Samples(x, {"y": y, **nuisances}), Roles("y", list(nuisances), (), measurements or {}))
+
+
+def prepare(data, point, **settings):
+    """The rows, the split and the recipe of one trial."""
+    rows, shapes = as_tensors(data)
+    domain = Domain(Space(settings=settings), Traits.of(data, shapes))
+    return rows, make_split(data, "group", 0), domain.candidate(point).recipe
+
+
+@st.composite
+def designs(draw, most_nodes=7):
+    """Any usable design, joint stages and Y-first orders included."""
+    measurements = draw(st.integers(1, 2))
+    nuisances = draw(st.integers(0, min(3, most_nodes - 1 - measurements)))
+    latents = draw(st.integers(0, most_nodes - 1 - measurements - nuisances))
+    genome = Genome(Variables(nuisances, latents, measurements))
+    rng = draw(st.randoms(use_true_random=True))
+    return genome.express(
+        {
+            name: rng.choice(gene.values) if isinstance(gene, Choice) else rng.randint(0, gene.high)
+            for name, gene in genome.genes.items()
+        }
+    )

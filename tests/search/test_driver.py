@@ -1,0 +1,144 @@
+import os
+import signal
+import sqlite3
+
+import numpy as np
+import pytest
+
+import autobayes
+from autobayes.data import splits
+from autobayes.errors import InputError
+from autobayes.nets.censors import CENSORS
+from autobayes.search.driver import search
+from autobayes.search.settings import SearchSettings
+from autobayes.store.database import TrialStore
+from autobayes.store.folder import RunFolder
+from tests.helpers import dataset, people
+
+X, Y, S = people()
+DATA = dataset(X, Y, s=S)
+
+
+@pytest.fixture
+def run(tmp_path, tiny_space):
+    def run(data=DATA, name="run", on_trial=None, **settings):
+        folder = RunFolder(tmp_path / name)
+        predictor = search(data, SearchSettings(**{"space": tiny_space} | settings), folder, on_trial=on_trial)
+        return predictor, TrialStore(folder.database).trials()
+
+    return run
+
+
+def test_labels_that_only_follow_the_subject_score_at_chance(run):
+    rng = np.random.default_rng(0)
+    s = np.repeat(np.arange(40), 15)
+    data = dataset(rng.normal(rng.normal(size=(40, 20))[s], 0.05), rng.permutation(40)[s] % 2, s=s)
+    grouped, _ = run(data, trials=8, space="default")
+    # These members are reliably wrong, at about 30%, so a stacker that could invert them would report 70%.
+    assert 0.25 < grouped.manifest.summary.estimate.accuracy < 0.58
+    flattered, _ = run(data, "random", trials=2, space="default", split="random")
+    assert flattered.manifest.summary.estimate.accuracy > 0.99
+    assert not flattered.manifest.summary.unseen_groups
+
+
+def test_hundreds_of_trials_on_noise_estimate_chance_and_the_folder_stays_bounded(run, tmp_path):
+    (space := tmp_path / "short.yaml").write_text("settings: {length: 0.02, replicas: 1, width: 8, batch_size: 16}")
+    rng = np.random.default_rng(0)
+    data = dataset(rng.normal(size=(600, 4)), rng.integers(2, size=600), s=np.arange(600) % 20)
+    predictor, trials = run(data, trials=200, space=str(space))
+    assert [trial.status for trial in trials] == ["finished"] * 200
+    assert predictor.manifest.summary.estimate.accuracy == pytest.approx(0.5, abs=0.045)
+    with sqlite3.connect(tmp_path / "run/trials.sqlite") as database:
+        kept = dict(database.execute("select kind, count(*) from tensors group by kind"))
+    assert kept == {"predictions": 200, "weights": 20}
+
+
+def test_the_same_seed_gives_the_same_ensemble(run):
+    (first, trials), (second, again) = run(trials=20, name="a"), run(trials=20, name="b")
+    assert [(t.settings, t.block_losses) for t in trials] == [(t.settings, t.block_losses) for t in again]
+    np.testing.assert_array_equal(first.probabilities(X), second.probabilities(X))
+
+
+def test_an_interrupt_leaves_an_ensemble_and_the_same_call_resumes(run):
+    def interrupt(trial):
+        if trial.id == 1:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    predictor, before = run(trials=12, on_trial=interrupt)
+    assert 2 <= len(before) < 12
+    assert (predictor.probabilities(X).argmax(1) == Y).mean() > 0.9
+    _, after = run(trials=12)
+    assert after[: len(before)] == before
+    assert len({str(trial.recipe) for trial in after}) == 12
+
+
+def test_a_spent_budget_still_gives_model_a(run):
+    predictor, trials = run(budget=0.001)
+    assert [trial.graph for trial in trials] == ["A"]
+    assert predictor.manifest.summary.estimate.accuracy > 0.6
+
+
+def test_a_bad_trial_fails_alone(run, monkeypatch):
+    monkeypatch.setattr(CENSORS.get("adversary"), "forward", lambda *_: 1 / 0)
+    predictor, trials = run(trials=4)
+    assert [trial.status for trial in trials] == ["finished", "finished", "failed", "failed"]
+    assert trials[2].error == "ZeroDivisionError: division by zero"
+    assert (predictor.manifest.summary.trials, predictor.manifest.summary.failed) == (2, 2)
+
+
+def test_another_search_is_refused_by_name_and_nothing_changes(run, tmp_path):
+    run(trials=1)
+    files = {path: path.read_bytes() for path in RunFolder(tmp_path / "run").files}
+    with pytest.raises(InputError, match="other seed: it had 0, and this has 1"):
+        run(trials=1, seed=1)
+    with pytest.raises(InputError, match="other data"):
+        run(dataset(X + 1, Y, s=S), trials=1)
+    with pytest.raises(InputError, match="something other than a run"):
+        run(name=".", trials=1)
+    assert files == {path: path.read_bytes() for path in files}
+
+
+def test_during_a_search_a_second_is_refused_and_a_reader_works(run, tmp_path):
+    seen = []
+
+    def meanwhile(trial):
+        with pytest.raises(InputError, match="Another search is running"):
+            run(trials=2)
+        seen.append(len(TrialStore(tmp_path / "run/trials.sqlite").trials()))
+
+    run(trials=2, on_trial=meanwhile)
+    assert seen == [1, 2]
+
+
+def test_a_large_image_set_screens_heads_then_trains_the_best_two(run, monkeypatch, tmp_path):
+    monkeypatch.setattr(splits, "_LARGE_IMAGE_SET", 1000)
+    source = autobayes.data.named.DATASETS.get("digits")()
+    samples = source.load(tmp_path, "train")
+    predictor, trials = run(dataset(samples.x, samples.columns["digit"], s=samples.columns["scanner"]), trials=11)
+    assert [trial.stage for trial in trials] == ["full"] + ["screen"] * 8 + ["full"] * 2
+    heads = sorted(trials[1:9], key=lambda trial: trial.loss)
+    assert len({head.graph for head in heads}) == 8
+    assert [(t.graph, t.settings["encoder"]) for t in trials[9:]] == [(head.graph, "conv") for head in heads[:2]]
+    test = source.load(tmp_path, "test")
+    assert (predictor.probabilities(test.x).argmax(1) == test.columns["digit"]).mean() > 0.8
+
+
+def test_several_nuisances_latents_and_measurements_with_missing_values(run):
+    rng = np.random.default_rng(0)
+
+    def partly(values):
+        return np.where(rng.random(len(Y)) < 0.2, np.nan, values)
+
+    data = dataset(X, partly(Y), {"telling": [0, 1]}, s=partly(S), age=partly(20.5 + 3 * S), sex=S % 2)
+    predictor, trials = run(data, trials=22, latents=3)
+    assert [trial.error for trial in trials] == [None] * 22
+    assert [nuisance.node_type for nuisance in data.nuisances] == ["categorical", "gaussian", "categorical"]
+    assert {probe["nuisance"] for probe in trials[2].measurements["leakage"]} == {"S1", "S2", "S3"}
+    assert predictor.manifest.summary.estimate.accuracy > 0.9
+
+
+def test_stress_generalises_to_new_subjects(run, real_data):
+    with np.load(real_data / "suite/stress.npz") as file:
+        x, y, s = file["x"], file["y"], file["s"]
+    predictor, _ = run(dataset(x, y, s=s), trials=2, space="default")
+    assert 0.62 < predictor.manifest.summary.estimate.accuracy < 0.75

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+
+from autobayes.errors import InputError
+from autobayes.graphs.bayesian import Variables
+from autobayes.graphs.census import distinct_designs
+from autobayes.nets.spec import Shapes
+from autobayes.search.domain import Domain, Traits
+from autobayes.search.sampler import Sampler
+from autobayes.search.space import Space, load_space, presets
+from autobayes.store.records import Trial
+
+
+def traits(nuisances=1):
+    return Traits("table", Shapes(row=(4,), n_classes=2, nuisances=[("categorical", 5)] * nuisances), 1000, False)
+
+
+def proposals(domain, count, loss=lambda candidate: 1.0):
+    sampler, found = Sampler(domain, seed=0), []
+    while len(found) < count and (candidate := sampler.propose()):
+        rest = {"stage": "full", "status": "finished", "baseline": False, "seed": 0, "seconds": 0, "elapsed": 0}
+        described = {"graph": candidate.graph, "settings": candidate.point, "recipe": {}}
+        sampler.observe(Trial(id=len(found), block_losses=[loss(candidate)], **described, **rest))
+        found.append(candidate)
+    return found
+
+
+@pytest.mark.parametrize("name", presets())
+@pytest.mark.parametrize("nuisances", [0, 2])
+def test_every_preset_starts_with_plain_model_a(name, nuisances):
+    first, *rest = proposals(Domain(load_space(name), traits(nuisances)), 20)
+    assert first.graph == "A" and first.is_baseline
+    assert len({candidate.recipe.model_dump_json() for candidate in [first, *rest]}) == 1 + len(rest)
+
+
+def test_the_paper_preset_is_models_a_to_k_in_both_forms_and_then_ends():
+    found = proposals(Domain(load_space("paper"), traits()), 100)
+    assert len(found) == 2 + 15 * 2  # A and C have no latent, so they have one form.
+    assert {c.recipe.weights.censor for c in found} == {0, 0.01}
+    assert {(c.recipe.training.batch_size, c.recipe.network.architecture.augmentations) for c in found} == {(32, ())}
+
+
+def test_the_exhaustive_preset_tries_every_network():
+    listed = {design.blueprint.key for design in distinct_designs(Variables(), "all")}
+    found = proposals(Domain(load_space("exhaustive"), traits()), len(listed) + 16)
+    assert listed <= {candidate.recipe.network.blueprint.key for candidate in found}
+
+
+def test_in_a_space_too_large_to_list_the_sampler_learns_which_links_help():
+    helpful = ["link.S2-Z3", "link.Y-Z1", "link.Z4-X"]
+
+    def loss(candidate):
+        return 1 - np.mean([candidate.point.get(link, False) for link in helpful])
+
+    found = proposals(Domain(Space(latents=4), traits(nuisances=3)), 90, loss)
+    assert np.mean([loss(candidate) for candidate in found[-40:] if "graph" not in candidate.point]) < 0.25
+
+
+@pytest.mark.parametrize(
+    ("name", "encoder_sees_s", "decoder_sees_s", "censored", "latent"),
+    [
+        ("AE", False, False, False, "deterministic"),
+        ("cAE", False, True, False, "deterministic"),
+        ("A-cAE", False, True, True, "deterministic"),
+        ("DA-cRAE", False, True, True, "deterministic"),
+        ("A-CVAE-basic", False, False, True, "gaussian"),
+        ("A-CVAE-partial", False, True, True, "gaussian"),
+        ("A-CVAE-full", True, True, True, "gaussian"),
+    ],
+)
+def test_published_models_are_points_of_the_space(name, encoder_sees_s, decoder_sees_s, censored, latent):
+    network = Domain(Space(), traits()).candidate({"graph": name}).recipe.network
+    encoder = next(factor for factor in network.blueprint.inference if factor.nodes[0].startswith("Z"))
+    assert ("S" in encoder.inputs, "S" in network.blueprint.decoders[0].inputs) == (encoder_sees_s, decoder_sees_s)
+    assert (network.architecture.censor is not None, network.architecture.latent.name) == (censored, latent)
+    assert network.architecture.soft_split == (name == "DA-cRAE")
+
+
+def test_a_users_limits_bind_the_portfolio_too(tmp_path):
+    (path := tmp_path / "s.yaml").write_text(
+        "settings:\n  depth: 3\n  optimizer.adamw.learning_rate: {low: 1e-5, high: 1e-4}"
+    )
+    for candidate in proposals(Domain(load_space(str(path)), traits()), 25):
+        assert candidate.recipe.network.architecture.depth == 3
+        assert 1e-5 <= candidate.recipe.training.optimizer.options["learning_rate"] <= 1e-4
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("grpahs: [A]", "no key 'grpahs'. Did you mean 'graphs'"),
+        ("settings: {widht: 3}", "no setting 'widht'. Did you mean 'width'"),
+        ("settings: {weight: {sensor: 1}}", "Did you mean 'weight.censor'"),
+        ("settings: {width: 0}", "(?i)width cannot be 0"),
+        ("settings: {length: -1}", "(?i)length cannot be -1"),
+        ("settings: {censor: adversery}", "Use one of: adversary"),
+        ("settings: {dropout: {low: 0.5, high: 0.1}}", "low <= high"),
+        ("settings: {dropout: {low: 0.1, hihg: 0.5}}", "Did you mean 'high'"),
+        ("graphs: [Q]", "no graph named 'Q'"),
+        ("graphs: [A", "not valid YAML"),
+    ],
+)
+def test_a_wrong_space_names_its_mistake(tmp_path, content, message):
+    (path := tmp_path / "s.yaml").write_text(content)
+    with pytest.raises(InputError, match=message):
+        Domain(load_space(str(path)), traits())

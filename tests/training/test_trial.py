@@ -1,0 +1,135 @@
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from autobayes.training import schedule as schedules
+from autobayes.training.batches import Feed, batches
+from autobayes.training.population import Committee, select
+from autobayes.training.schedule import Schedule
+from autobayes.training.trainer import train
+from autobayes.training.trial import build_members, run_trial
+from tests.helpers import dataset, people, prepare
+
+X, Y, S = people()
+DATA = dataset(X, Y, s=S)
+
+
+def trained(rows, split, recipe, members=slice(None), spoil=None):
+    networks, feeds = build_members(rows, [split.training_rows(0), split.training_rows(1)], recipe, seed=0)
+    if spoil is not None:
+        next(networks[spoil].parameters()).data.fill_(torch.nan)
+    return train(networks[members], feeds[members], rows, recipe.training, Schedule(40), noise_seed=1)
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        {"graph": "A", "augmentation.offset": True},
+        {"graph": "Es", "latent": "gaussian", "prior": "learned", "augmentation.noise": True},
+        {"graph": "B-mix", "latent": "categorical", "censor": "mmd"},
+        {"graph": "DA-cRAE"},
+    ],
+)
+def test_a_member_of_a_population_matches_the_same_member_alone(point):
+    trial = prepare(DATA, point)
+    together = trained(*trial)
+    for member in (0, 4):
+        alone = trained(*trial, members=slice(member, member + 1))
+        torch.testing.assert_close(alone, select(together, slice(member, member + 1)), atol=2e-3, rtol=0)
+    assert not torch.allclose(
+        together["blocks.0.layers.0.weight"][0], together["blocks.0.layers.0.weight"][1], atol=0.1
+    )
+
+
+def test_a_member_that_turns_nan_harms_no_other():
+    trial = prepare(DATA, {"graph": "B"})
+    sound, spoiled = trained(*trial), trained(*trial, spoil=0)
+    assert spoiled["blocks.1.layers.0.weight"][0].isnan().all()
+    torch.testing.assert_close(select(spoiled, slice(1, None)), select(sound, slice(1, None)), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("censor", ["adversary", "mmd"])
+def test_a_censor_lowers_a_fresh_probes_accuracy(censor):
+    x, y, s = people(rows=150)
+    data, found = dataset(x, y, s=s), {}
+    for name in ("none", censor):
+        point = {"graph": "B", "censor": name, "weight.censor": 1.0, "latent_size": 8, "length": 2.0}
+        rows, split, recipe = prepare(data, point, replicas=1)
+        outcome, seen = run_trial(rows, split, recipe, seed=0), split.training_rows(0)
+        z = Committee(recipe.network)(outcome.weights, rows.x[seen], ("Z",))[0]
+        outside = cross_val_score(KNeighborsClassifier(), z / z.std(0), s[seen]).mean()
+        found[name] = (outside, outcome.measurements.leakage[0].accuracy)
+        assert (outcome.predictions.argmax(1) == y[split.rows]).mean() > 0.85
+    assert min(found["none"]) > 0.7
+    assert (np.array(found[censor]) < np.array(found["none"]) - 0.15).all()
+
+
+def test_a_fold_is_untouched_by_the_groups_that_it_holds_out():
+    point = {"graph": "B-mix", "augmentation.offset": True}
+    rows, split, recipe = prepare(DATA, point, length=0.1, replicas=1)
+    held_out = torch.from_numpy(split.fold == 0)[:, None]
+    flipped = torch.where(held_out, rows.codes ^ torch.tensor([1, 0]), rows.codes)
+    changed = rows._replace(x=torch.where(held_out, 9 * rows.x + 5, rows.x), codes=flipped)
+    first, second = (select(run_trial(r, split, recipe, seed=0).weights, slice(1)) for r in (rows, changed))
+    torch.testing.assert_close(first, second, atol=0, rtol=0)
+
+
+def test_rows_of_unknown_group_train_what_ships_but_never_raise_the_score():
+    rng = np.random.default_rng(0)
+    s = np.repeat(np.arange(40), 20)
+    x, y = rng.normal(rng.normal(size=(40, 16))[s], 0.05), rng.permutation(40)[s] % 2
+    rows, split, recipe = prepare(dataset(x, y, s=np.where(np.arange(800) % 2, s, np.nan)), {"graph": "A"}, replicas=1)
+    outcome = run_trial(rows, split, recipe, seed=0)
+    assert (outcome.predictions.argmax(1) == y[split.rows]).mean() < 0.7
+    assert (Committee(recipe.network)(outcome.weights, rows.x).argmax(2).numpy() == y).mean() > 0.99
+
+
+def test_the_class_mix_link_stops_a_classifier_from_reading_the_group():
+    rng = np.random.default_rng(0)
+    s = np.repeat(np.arange(10), 200)
+    y = np.where(rng.random(2000) < 0.9, s % 2, 1 - s % 2)
+    data = dataset(np.c_[rng.normal(2 * y - 1), rng.normal(2 * (s % 2) - 1, 0.3)], y, s=s)
+    reliance = {}
+    for graph in ("A", "A-mix"):
+        weights = run_trial(*prepare(data, {"graph": graph, "depth": 0}, replicas=1, length=3), seed=0).weights
+        slope = weights["blocks.0.layers.0.weight"].diff(dim=1).mean((0, 1))
+        reliance[graph] = abs(slope[1] / slope[0])
+    assert reliance["A-mix"] < 0.15 < 0.5 < reliance["A"]
+
+
+def test_units_do_not_matter_and_a_flat_or_empty_channel_is_harmless():
+    x = np.random.default_rng(0).normal(Y[:, None, None], 1, (len(Y), 4, 9))
+    x[:, 0], x[:, 1], x[5, 2, 3] = 0.3, np.nan, np.inf
+    volts, microvolts = (
+        run_trial(*prepare(dataset(x * unit, Y, s=S), {"graph": "A"}, length=0.2), seed=0).predictions
+        for unit in (1e-6, 1)
+    )
+    np.testing.assert_allclose(volts, microvolts, atol=5e-3)
+    assert (volts.argmax(1) == Y).mean() > 0.9
+
+
+@pytest.mark.parametrize("size", [3, 32, 33])
+def test_batches_are_always_full_and_visit_every_row_equally(size):
+    rows, _, _ = prepare(DATA, {"graph": "A"})
+    numbered = rows._replace(x=torch.arange(len(Y)))
+    feed = Feed(np.arange(size), np.arange(100, 104), seed=0)
+    seen = torch.cat([batch.x for batch in islice(batches(numbered, [feed, replace(feed, seed=1)], 32, 4), 3 * size)])
+    assert seen[:, :32].flatten().bincount().tolist() == [192] * size
+    assert set(seen[:, 32:].flatten().tolist()) == {100, 101, 102, 103}
+
+
+def test_a_schedule_that_runs_out_of_time_still_reaches_its_end(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(schedules.time, "monotonic", lambda: clock[0])
+    progress = []
+    for share in Schedule(steps=10_000, deadline=100.0):
+        progress.append(share)
+        clock[0] += 1
+    assert len(progress) == 100
+    assert progress[50] == pytest.approx(0.5, abs=0.03)
+    assert progress[-1] == pytest.approx(1)
