@@ -102,11 +102,11 @@ def main():
     for name in arguments.sets:
         data = load(name)
         (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
-        domain = Domain(load_space("default"), Traits(data.schema.modality, shapes, len(data.y), False))
+        domain = Domain(load_space("default"), Traits.of(data, shapes))
         epoch = len(split.training_rows(0))
         for graph in ("A", "B", "Ez"):
             candidate = domain.candidate({"graph": graph})
-            candidate = with_steps(candidate, min(candidate.recipe.training.steps, 800))
+            candidate = with_steps(candidate, min(candidate.recipe.training.steps, 1500))
             plain = plain_loop(rows, split, candidate.recipe, 150 if name == "qmnist" else 1000) / epoch
             ours = product(rows, split, candidate, arguments.device) / epoch
             print(f"| {name} | {graph} | {plain:.3g} | {ours:.3g} | {ours / plain:.1f}x |", flush=True)
