@@ -45,7 +45,8 @@ def named_design(name: str, variables: Variables) -> Design:
     links, stages = _MODELS[name]
     variables = replace(variables, n_latents=2 if "Z2" in links else 1)
     meaning = {"S": variables.nuisances, "X": variables.measurements, "Z1+Z2": ("Z1", "Z2")}
-    edges = [edge for link in links.split() for edge in product(*(meaning.get(end, (end,)) for end in link.split(">")))]
+    ends = [[meaning.get(end, (end,)) for end in link.split(">")] for link in links.split()]
+    edges = [edge for parents, children in ends for edge in product(parents, children)]
     order = [meaning.get(stage, (stage,)) for stage in stages.split(",")]
     return Design(BayesianGraph(variables, tuple(edges)), tuple(filter(None, order)))
 

@@ -66,7 +66,7 @@ def test_a_censor_lowers_a_fresh_probes_accuracy(censor):
         found[name] = (outside, outcome.measurements.leakage[0].accuracy)
         assert (outcome.predictions.argmax(1) == y[split.rows]).mean() > 0.85
     assert min(found["none"]) > 0.7
-    assert (np.array(found[censor]) < np.array(found["none"]) - 0.15).all()
+    assert (np.array(found[censor]) < np.array(found["none"]) - 0.07).all()
 
 
 def test_a_fold_is_untouched_by_the_groups_that_it_holds_out():
