@@ -1,7 +1,11 @@
 """Errors that users can act on."""
 
 import difflib
-from collections.abc import Iterable
+import importlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 
 class InputError(ValueError):
@@ -18,3 +22,23 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     texts = [str(name) for name in names]
     more = f" and {len(texts) - most} more" if len(texts) > most else ""
     return ", ".join(texts[:most]) + more
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Explain a failure to read `path`. File libraries raise almost any exception on a damaged file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        raise InputError(f"Cannot read {path}, which may be cut short or damaged ({cause}).") from None
+
+
+def require(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(f"This needs {module}. In the autobayes checkout, run: pip install '.[{extra}]'") from None

@@ -1,10 +1,12 @@
 """The scikit-learn front."""
 
+import copy
 import os
 import tempfile
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +17,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from autobayes.data.dataset import Roles, build_dataset
-from autobayes.data.samples import Samples, find_column
+from autobayes.data.epochs import as_samples
+from autobayes.data.samples import Samples
+from autobayes.data.schema import Modality
+from autobayes.ensemble.applying import conformed
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError
 from autobayes.search.driver import search
@@ -35,9 +40,14 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     space : a preset's name, or the path of a YAML file.
     latents : how many latent nodes the graphs may have, in place of the space's number.
     measurements : named groups of columns or channels, each to be its own node.
+    adapt : also train models that adapt to a group, for the method `adapt`.
+    rate : a signal's sampling rate in hertz, if it is known.
+    modality : "signal" or "image", where the shape of X leaves doubt.
     metric : "accuracy", "balanced_accuracy", "macro_f1", "auroc" or "log_loss".
     split : "group" holds out whole groups of the first nuisance; "random" holds out rows.
     device : "auto", "cpu", "cuda", "cuda:N" or "mps".
+    gpus_per_trial : 1, or a fraction to share each GPU among trials.
+    ray : "local" or a cluster's address, to run the trials on Ray Tune.
     out : a run folder to work in, so that an interrupted `fit` resumes. By default it is temporary.
     random_state : the seed. None means 0.
 
@@ -56,9 +66,14 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         space: str | os.PathLike[str] = "default",
         latents: int | None = None,
         measurements: Mapping[str, Sequence[str | int]] | None = None,
+        adapt: bool = False,
+        rate: float | None = None,
+        modality: Modality | None = None,
         metric: str = "accuracy",
         split: str = "group",
         device: str = "auto",
+        gpus_per_trial: float = 1.0,
+        ray: str | None = None,
         out: str | os.PathLike[str] | None = None,
         random_state: int | None = None,
     ) -> None:
@@ -67,27 +82,35 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.space = space
         self.latents = latents
         self.measurements = measurements
+        self.adapt = adapt
+        self.rate = rate
+        self.modality = modality
         self.metric = metric
         self.split = split
         self.device = device
+        self.gpus_per_trial = gpus_per_trial
+        self.ray = ray
         self.out = out
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, nuisance: Any = None) -> Self:
-        """Search on rows X, of shape (n, features), (n, channels, time) or images, with labels y.
+        """Search on rows X, of shape (n, features), (n, channels, time) or images, or on MNE Epochs, with labels y.
 
         `nuisance` is one value a row; a data frame or dict of several, of which the first is held out; or
         the names of columns of X. A name may end in ":NODE_TYPE". None or NaN marks an unknown value.
         """
         started = time.monotonic()
-        options = {name: getattr(self, name) for name in ("budget", "trials", "latents", "metric", "split", "device")}
+        options = {name: value for name, value in self.get_params().items() if name in SearchSettings.model_fields}
         settings = validated(SearchSettings, options | {"space": str(self.space), "seed": self.random_state or 0})
+        samples = as_samples(X)
         label = y if isinstance(y, str) else _name_of(y, "y")
-        nuisances, columns = _nuisance_columns(nuisance, X)
+        nuisances, columns = _nuisance_columns(nuisance, samples)
         columns |= {} if isinstance(y, str) else {label: y}
-        if isinstance(X, pd.DataFrame):
-            X = X.drop(columns=[name for name in columns if name in X.columns])
-        data = build_dataset(Samples(X, columns), Roles(label, nuisances, measurements=self.measurements or {}))
+        x = samples.x
+        if isinstance(x, pd.DataFrame):
+            x = x.drop(columns=[name for name in columns if name in x.columns])
+        roles = Roles(label, nuisances, (), self.measurements or {}, self.modality, self.rate)
+        data = build_dataset(replace(samples, x=x, columns=samples.columns | columns), roles)
 
         scratch = None if self.out else tempfile.TemporaryDirectory(prefix="autobayes-")
         folder = RunFolder(scratch.name if scratch else str(self.out))
@@ -112,13 +135,35 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """Calibrated probabilities, with a column for each of `classes_`."""
         check_is_fitted(self)
-        p = self.predictor_.probabilities(X).astype(np.float64)
+        p = self.predictor_.probabilities(self._measurements(X)).astype(np.float64)
         p /= p.sum(1, keepdims=True)
         return p
 
     def predict(self, X: Any) -> NDArray[Any]:
         choices = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[choices])
+
+    def _measurements(self, X: Any) -> Any:
+        return conformed(as_samples(X), self.predictor_.manifest).x
+
+    def _adapted(self, X: Any) -> Self:
+        check_is_fitted(self)
+        adapted = copy.copy(self)
+        adapted.predictor_ = self.predictor_.adapt(self._measurements(X))
+        return adapted
+
+    # `adapt` names both an option and a method. Reading the attribute gives the method; `get_params`, the option.
+    @property
+    def adapt(self) -> Callable[[Any], Self]:
+        """`model.adapt(rows)` gives a new model for the one group that the unlabelled rows come from."""
+        return self._adapted
+
+    @adapt.setter
+    def adapt(self, enabled: bool) -> None:
+        vars(self)["adapt"] = enabled
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {**super().get_params(deep), "adapt": vars(self)["adapt"]}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run folder, which `load` and the command line read. Another run is never overwritten."""
@@ -127,6 +172,11 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         with folder.claim(self._identity):
             if folder.database.exists() and ranked(TrialStore(folder.database).trials()) != self.trials_:
                 raise InputError(f"{folder.path} holds another search's trials. Choose another place.")
+            if folder.ensemble.exists() and (
+                folder.load_predictor().manifest.trust,
+                self.predictor_.manifest.trust,
+            ) != (None, None):
+                raise InputError(f"{folder.path} holds a model already. An adapted model needs its own folder.")
             for name, content in self._files.items():
                 write_atomically(folder.path / name, content)
             folder.save_predictor(self.predictor_)
@@ -136,7 +186,8 @@ def load(path: str | os.PathLike[str]) -> AutoBayesClassifier:
     """The fitted model in a run folder. Nothing is unpickled, and only installed plugins are imported."""
     folder = RunFolder(Path(path))
     identity = folder.identity()
-    model = AutoBayesClassifier(metric=identity["metric"], split=identity["split"], random_state=identity["seed"])
+    options = {name: identity[name] for name in ("metric", "split", "adapt")}
+    model = AutoBayesClassifier(random_state=identity["seed"], **options)
     model._adopt(folder, folder.load_predictor())
     return model
 
@@ -146,13 +197,13 @@ def _name_of(values: Any, default: str) -> str:
     return name if isinstance(name, str) else default
 
 
-def _nuisance_columns(nuisance: Any, X: Any) -> tuple[list[str], dict[str, Any]]:
+def _nuisance_columns(nuisance: Any, samples: Samples) -> tuple[list[str], dict[str, Any]]:
     """The nuisances' names, with any node types, and the values of those that are not columns of X."""
     if nuisance is None or isinstance(nuisance, str):
         return [nuisance] if nuisance else [], {}
-    if isinstance(nuisance, list | tuple) and isinstance(X, pd.DataFrame) and len(nuisance) < len(X):
-        names = [str(name) for name in X.columns]
-        if all(isinstance(name, str) and find_column(name.partition(":")[0], names) for name in nuisance):
+    if isinstance(nuisance, list | tuple) and samples.names and len(nuisance) <= len(samples.names):
+        is_names = all(isinstance(name, str) for name in nuisance) and len(nuisance) != len(samples.x)
+        if is_names:
             return list(nuisance), {}
     if not isinstance(nuisance, Mapping | pd.DataFrame):
         columns = np.asarray(nuisance, dtype=object).T if np.ndim(nuisance) == 2 else [nuisance]

@@ -15,12 +15,14 @@ from autobayes.ensemble.stack import Stack
 from autobayes.nets.inference import initialising
 from autobayes.nets.nodes import NODES
 from autobayes.plugin import Choice, Plugin, Value
+from autobayes.search.candidates import draw
 from autobayes.search.domain import Domain, Traits
 from autobayes.search.kinds import REGISTRIES
 from autobayes.search.space import Space
 from autobayes.training.batches import as_tensors
 from autobayes.training.population import Committee
 from autobayes.training.trial import run_trial
+from autobayes.training.views import Viewer
 
 _ROWS = 120
 _SHAPES: dict[Modality, tuple[int, ...]] = {"table": (5,), "signal": (3, 64), "image": (3, 12, 10)}
@@ -55,18 +57,23 @@ def _extremes(kind: str, name: str, plugin: type[Plugin]) -> Iterator[dict[str, 
 
 
 def _check_in_networks(kind: str, name: str, plugin: type[Plugin]) -> None:
+    kind = getattr(plugin, "stage", kind)
     chosen: dict[str, Value] = {f"{kind}.{name}": True} if kind == "augmentation" else {kind: name}
     modalities: tuple[Modality, ...] = getattr(plugin, "modalities", ("table",))
     for modality in modalities:
-        _check_training(_example(modality), {"encoder": "dense"} | chosen)
+        _check_training(_example(modality), chosen)
     for options in _extremes(kind, name, plugin):
-        _check_training(_example(modality), {"encoder": "dense"} | chosen | options, learns=False)
+        _check_training(_example(modality), chosen | options, learns=False)
 
 
 def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool = True) -> None:
     (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
     space = Space(settings={"length": 0.15 if learns else 0.01, "batch_size": 32, "replicas": 1})
-    recipe = Domain(space, Traits.of(data, shapes)).candidate({"graph": "Ez", "prior": "learned", **point}).recipe
+    domain = Domain(space, Traits.of(data, shapes), adaptive="adapter" in point or "alignment" in point)
+    # A signal reaches an augmentation as it is only through an encoder that takes no front end.
+    raw = data.schema.modality == "signal" and any(name.startswith("augmentation") for name in point)
+    usual: dict[str, Value] = {"graph": "Es", "prior": "learned", "encoder": "conv1d" if raw else "dense"}
+    recipe = draw(domain, usual | dict(point)).recipe
     before = torch.get_rng_state()
     outcome = run_trial(rows, split, recipe, seed=0)
     _require(torch.equal(before, torch.get_rng_state()), "it draws from torch's global generator, not the given one")
@@ -74,7 +81,10 @@ def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool =
         accuracy = (outcome.predictions.argmax(1) == data.y[split.rows]).mean()
         _require(accuracy > 0.75, f"on its defaults, a network scored {accuracy:.0%} on an easy {data.schema.modality}")
     committee = Committee(recipe.network)
-    together, alone = committee(outcome.weights, rows.x[:8])[:, :1], committee(outcome.weights, rows.x[:1])
+    summaries: dict[str, torch.Tensor] = {}
+    together, alone = (
+        committee(outcome.weights, Viewer(rows.x[:n], None, summaries)(recipe.view))[:, :1] for n in (8, 1)
+    )
     _require(torch.allclose(together, alone, atol=1e-4), "a prediction depends on the other rows of its batch")
 
 

@@ -13,15 +13,17 @@ import torch
 from torch.utils.data import DataLoader, TensorDataset
 
 from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.files import read_file
 from autobayes.data.named import DATASETS, dataset_folder
-from autobayes.data.samples import read_file
 from autobayes.data.splits import make_split
 from autobayes.nets.censors import Evidence
 from autobayes.nets.network import Batch
+from autobayes.search.candidates import draw
 from autobayes.search.domain import Domain, Traits
 from autobayes.search.executor import InProcess, Job
 from autobayes.search.space import load_space
 from autobayes.training.batches import as_tensors, take
+from autobayes.training.schedule import Allowance
 from autobayes.training.trial import build_members
 
 
@@ -62,7 +64,7 @@ def plain_loop(rows, split, recipe, steps):
 
 class Repeats:
     def __init__(self, candidate, count):
-        self.jobs = (Job(i, "full", candidate, i, float("inf")) for i in range(count))
+        self.jobs = (Job(i, "full", candidate, i, Allowance()) for i in range(count))
 
     def next(self):
         return next(self.jobs, None)
@@ -105,7 +107,7 @@ def main():
         domain = Domain(load_space("default"), Traits.of(data, shapes))
         epoch = len(split.training_rows(0))
         for graph in ("A", "B", "Ez"):
-            candidate = domain.candidate({"graph": graph})
+            candidate = draw(domain, {"graph": graph})
             candidate = with_steps(candidate, min(candidate.recipe.training.steps, 1500))
             plain = plain_loop(rows, split, candidate.recipe, 150 if name == "qmnist" else 1000) / epoch
             ours = product(rows, split, candidate, arguments.device) / epoch

@@ -18,6 +18,11 @@ settings:
   optimizer: adamw
   optimizer.adamw: {learning_rate: 0.001, weight_decay: 0}
   encoder.conv.channels: 16
+  encoder: [conv, conv1d, dense]
+  front_end: waveform
+  front_end.waveform: {points: 32, centred: false}
+  second_front_end: none
+  encoder.conv1d.channels: 32
   batch_size: 32
   length: 4
   averaging: 0

@@ -8,6 +8,7 @@ from autobayes.data.splits import make_split
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.genome import Genome
 from autobayes.plugin import Choice
+from autobayes.search.candidates import draw
 from autobayes.search.domain import Domain, Traits
 from autobayes.search.space import Space
 from autobayes.training.batches import as_tensors
@@ -36,7 +37,7 @@ def prepare(data, point, **settings):
     """The rows, the split and the recipe of one trial."""
     rows, shapes = as_tensors(data)
     domain = Domain(Space(settings=settings), Traits.of(data, shapes))
-    return rows, make_split(data, "group", 0), domain.candidate(point).recipe
+    return rows, make_split(data, "group", 0), draw(domain, point).recipe
 
 
 @st.composite

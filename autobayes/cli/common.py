@@ -4,7 +4,8 @@ import importlib
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,10 @@ from autobayes.errors import InputError
 Run = Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 DataDir = Annotated[Path | None, typer.Option(help="Where named data sets live, in place of AUTOBAYES_DATA.")]
+AdaptBy = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="Adapt to each group of this column, from its rows, before predicting."),
+]
 Plugins = Annotated[
     list[str] | None, typer.Option("--plugin", metavar="MODULE", help="A module to import for its plugins.")
 ]
@@ -34,6 +39,17 @@ def import_plugins(modules: Iterable[str] | None) -> None:
             raise
         except Exception as error:
             raise InputError(f"Cannot import the plugin module {module!r}: {error!r}.") from None
+
+
+@contextmanager
+def about(path: Path | None) -> Iterator[None]:
+    """Name the file in any complaint about its content."""
+    try:
+        yield
+    except InputError as error:
+        if path is None or str(path) in str(error):
+            raise
+        raise InputError(f"{path}: {error}") from None
 
 
 def print_json(value: Any) -> None:

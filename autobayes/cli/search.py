@@ -3,16 +3,19 @@
 import shlex
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
-from autobayes.cli.common import DataDir, Json, Plugins, import_plugins, print_json, print_table
+from autobayes.cli.common import DataDir, Json, Plugins, about, import_plugins, print_json, print_table
 from autobayes.errors import InputError
 
 
 def search(
-    file: Annotated[Path | None, Argument(help="A .csv, .tsv or .npz file.", show_default=False)] = None,
+    file: Annotated[
+        Path | None,
+        Argument(help="A table, an .npz or .fif file, or a folder of images or .fif files.", show_default=False),
+    ] = None,
     dataset: Annotated[str | None, Option(metavar="NAME", help="A named data set, in place of a file.")] = None,
     label: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
     nuisance: Annotated[
@@ -23,6 +26,13 @@ def search(
     measurement: Annotated[
         list[str] | None, Option(metavar="NAME=COL,COL", help="Columns or channels that form their own node.")
     ] = None,
+    window: Annotated[int | None, Option(help="Cut a long table into windows of this many rows.")] = None,
+    stride: Annotated[int | None, Option(help="Rows between windows.", show_default="the window")] = None,
+    rate: Annotated[float | None, Option(help="A signal's sampling rate in hertz, if the file lacks it.")] = None,
+    modality: Annotated[str | None, Option(help="signal or image, where the shape leaves doubt.")] = None,
+    adapt: Annotated[
+        bool, Option("--adapt", help="Also train models that adapt to a group's unlabelled rows.")
+    ] = False,
     budget: Annotated[str, Option(help="Wall-clock time for the whole command: 90s, 10m, 2h.")] = "10m",
     trials: Annotated[int | None, Option(help="Stop after this many trials.")] = None,
     out: Annotated[Path | None, Option(metavar="RUN", help="The run folder.", show_default="runs/NAME")] = None,
@@ -32,6 +42,8 @@ def search(
     metric: Annotated[str, Option(help="accuracy, balanced_accuracy, macro_f1, auroc or log_loss.")] = "accuracy",
     split: Annotated[str, Option(help="Hold out whole groups (group) or rows (random).")] = "group",
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    gpus_per_trial: Annotated[float, Option(help="1, or a fraction to share each GPU among trials.")] = 1.0,
+    ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="Run the trials on Ray Tune.")] = None,
     data_dir: DataDir = None,
     plugin: Plugins = None,
     as_json: Json = False,
@@ -45,8 +57,8 @@ def search(
 
     from autobayes.cli.progress import show_progress
     from autobayes.data.dataset import Roles, build_dataset
+    from autobayes.data.files import read_file
     from autobayes.data.named import DATASETS, dataset_folder
-    from autobayes.data.samples import read_file
     from autobayes.report.text import summary_lines
     from autobayes.search import driver
     from autobayes.search.settings import SearchSettings, validated
@@ -54,19 +66,25 @@ def search(
 
     import_plugins(plugin)
     options = {"budget": budget, "trials": trials, "seed": seed, "space": space, "latents": latents}
-    settings = validated(SearchSettings, options | {"metric": metric, "split": split, "device": device})
+    hardware = {"device": device, "gpus_per_trial": gpus_per_trial, "ray": ray}
+    settings = validated(SearchSettings, options | hardware | {"metric": metric, "split": split, "adapt": adapt})
     source = DATASETS.get(dataset)() if dataset else None
     roles = Roles(
         label or (source.label if source else "y"),
         nuisance or (source.nuisances[:1] if source else ()),
         ignore or (),
         _measurements(measurement or []),
+        cast(Any, modality),
+        rate,
+        window,
+        stride,
     )
     if source and dataset:
         data = build_dataset(source.load(dataset_folder(dataset, data_dir), "train"), roles)
     else:
         assert file is not None
-        data = build_dataset(read_file(file, roles.text_columns), roles)
+        with about(file):
+            data = build_dataset(read_file(file, roles.text_columns), roles)
 
     folder = RunFolder(out or Path("runs", file.stem if file else str(dataset)))
     with show_progress(settings.budget, started) as on_trial:
@@ -85,6 +103,7 @@ def search(
             "--out",
             "predictions.csv",
         ]
+    following += ["--adapt-by", str(summary.nuisance)] * adapt
     following += [word for module in plugin or () for word in ("--plugin", module)]
     print()
     print_table([*summary_lines(summary), ("Next", shlex.join(["autobayes", *following]))])

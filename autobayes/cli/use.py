@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from autobayes.cli.common import DataDir, Json, Plugins, Run, import_plugins, print_json, print_table
+from autobayes.cli.common import AdaptBy, DataDir, Json, Plugins, Run, about, import_plugins, print_json, print_table
 from autobayes.errors import InputError
 
 
@@ -13,10 +13,11 @@ def predict(
     run: Run,
     file: Annotated[Path, Argument(help="Rows to classify.", show_default=False)],
     out: Annotated[Path | None, Option(help="The CSV file to write.", show_default="standard output")] = None,
+    adapt_by: AdaptBy = None,
     plugin: Plugins = None,
 ) -> None:
     """Write each row's prediction, confidence and class probabilities."""
-    from autobayes.data.samples import read_file
+    from autobayes.ensemble.applying import conformed, probabilities, read_for
     from autobayes.report.predictions import predictions_csv
     from autobayes.store.folder import RunFolder, write_atomically
 
@@ -28,8 +29,10 @@ def predict(
     import_plugins(plugin)
     predictor = folder.load_predictor()
     manifest = predictor.manifest
-    p = predictor.probabilities(manifest.measurements_of(read_file(file, manifest.text_columns)))
-    content = predictions_csv(p, manifest.classes)
+    with about(file):
+        samples = conformed(read_for(manifest, file, adapt_by), manifest, adapt_by)
+        p = probabilities(predictor, samples, adapt_by)
+    content = predictions_csv(p, manifest.classes, samples.index)
     if out is None:
         print(content.decode(), end="")
         return
@@ -43,14 +46,15 @@ def predict(
 def evaluate(
     run: Run,
     file: Annotated[Path | None, Argument(help="Labelled rows.", show_default="the named set's test part")] = None,
+    adapt_by: AdaptBy = None,
     data_dir: DataDir = None,
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Score the ensemble on labelled rows."""
     from autobayes.data.named import DATASETS, dataset_folder
-    from autobayes.data.samples import read_file
     from autobayes.ensemble import evaluation
+    from autobayes.ensemble.applying import read_for
     from autobayes.report.text import evaluation_lines
     from autobayes.store.folder import RunFolder
 
@@ -58,12 +62,13 @@ def evaluate(
     predictor = RunFolder(run).load_predictor()
     manifest = predictor.manifest
     if file:
-        samples = read_file(file, manifest.text_columns)
+        samples = read_for(manifest, file, adapt_by)
     elif manifest.dataset and (source := DATASETS.get(manifest.dataset)).has_test_part:
         samples = source().load(dataset_folder(manifest.dataset, data_dir), "test")
     else:
         raise InputError("This run's data has no test part. Give a FILE of labelled rows.")
-    result = evaluation.evaluate(predictor, samples)
+    with about(file):
+        result = evaluation.evaluate(predictor, samples, adapt_by)
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
@@ -100,7 +105,7 @@ def leaderboard(
             metric: "" if t.score is None else f"{t.score:.4f}",
             "leakage": _leakage(t.measurements.get("leakage", [])),
             "seconds": f"{t.seconds:.1f}",
-            "graph": f"{t.graph}  {t.error}" if t.error else t.graph,
+            "graph": "  ".join(filter(None, (t.graph, t.view, t.error))),
         }
         for t in trials
     ]

@@ -25,8 +25,10 @@ def read_delimited(path: Path, text_columns: Collection[str] = ()) -> pd.DataFra
     decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
     if decoded is None:
         raise InputError(f"{path} is not a text file. Save it as CSV in UTF-8.")
-    content = str(decoded).encode()
-    del decoded
+    return parse_delimited(str(decoded).encode(), path, text_columns)
+
+
+def parse_delimited(content: bytes, path: Path, text_columns: Collection[str]) -> pd.DataFrame:
     try:
         separator, skipped, header, sample = _layout(content)
         as_text = {fold_name(name) for name in text_columns}
@@ -49,7 +51,6 @@ def read_delimited(path: Path, text_columns: Collection[str] = ()) -> pd.DataFra
             )
     except (ValueError, csv.Error, pd.errors.ParserWarning) as error:
         raise InputError(f"Cannot read {path} as a table: {str(error).strip()}") from None
-    del content
 
     frame = frame.dropna(how="all")
     repeated_header = frame[len(header) - 1].isin([header[-1]]) & frame[0].isin([header[0]])

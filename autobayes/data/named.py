@@ -1,15 +1,16 @@
 """Named data sets: the plugin contract, where their files live, and how they are fetched."""
 
 import os
+import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import ClassVar, Literal
 
 import platformdirs
 
 from autobayes.data.samples import Samples
-from autobayes.errors import InputError
+from autobayes.errors import InputError, listing, reading
 from autobayes.plugin import Plugin
 from autobayes.registry import Registry
 
@@ -50,12 +51,20 @@ def fetch(folder: Path, base_url: str, checksums: Mapping[str, str | None]) -> l
     for i, name in enumerate(absent):
         import pooch
 
+        target = folder / name
         try:
-            pooch.retrieve(base_url + name, checksums[name], fname=name, path=folder, progressbar=True)
+            pooch.retrieve(base_url + name, checksums[name], fname=target.name, path=target.parent, progressbar=True)
         except (OSError, ValueError) as error:
             cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
             raise InputError(
-                f"Could not download {name} ({cause}). Get {', '.join(absent[i:])} from {base_url} "
+                f"Could not download {name} ({cause}). Get {listing(absent[i:])} from {base_url} "
                 f"and put them in {folder}, or name another folder with --data-dir."
             ) from None
     return [folder / name for name in checksums]
+
+
+def fetch_zip(folder: Path, base_url: str, names: Iterable[str]) -> None:
+    """Unpack the named archives in `folder`, downloading those that are not there."""
+    for path in fetch(folder, base_url, dict.fromkeys(names)):
+        with reading(path), zipfile.ZipFile(path) as archive:
+            archive.extractall(folder)

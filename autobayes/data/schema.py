@@ -28,12 +28,25 @@ class Column(BaseModel, frozen=True):
         return 1 if self.categories is None else len(self.categories)
 
 
+class Windowing(BaseModel, frozen=True):
+    """How a long table of samples becomes rows."""
+
+    length: int
+    stride: int
+    breaks: tuple[str, ...] = ()
+    """Columns, besides the label and nuisances, whose changes start a new recording."""
+    clock: str | None = None
+
+
 class Schema(BaseModel, frozen=True):
     modality: Modality
     given_shape: tuple[int, ...]
     """The shape of one row as users give it."""
     columns: tuple[Column, ...] = ()
     named: bool = False
+    rate: float | None = None
+    channels: tuple[str, ...] = ()
+    windowing: Windowing | None = None
 
     @property
     def text_columns(self) -> list[str]:
@@ -45,8 +58,9 @@ class Schema(BaseModel, frozen=True):
         if self.modality == "table" and self.named and has_names(x):
             return self._encode_table(x, self._positions_by_name(x))
         if x.shape[1:] != self.given_shape:
+            swapped = " Swap the last two axes." if x.shape[:0:-1] == self.given_shape else ""
             raise InputError(
-                f"The model was trained on rows of shape {self.given_shape}, but these have {x.shape[1:]}."
+                f"The model was trained on rows of shape {self.given_shape}, but these have {x.shape[1:]}.{swapped}"
             )
         if self.modality == "table":
             return self._encode_table(pd.DataFrame(x, copy=False), [c.position for c in self.columns])
@@ -118,12 +132,19 @@ def as_measurements(x: Any) -> Any:
     return x
 
 
-def array_schema(x: NDArray[Any]) -> Schema:
-    """Three axes are grey images when they are bytes or square, and otherwise (rows, channels, time)."""
+def array_modality(x: NDArray[Any], stated: Modality | None) -> Modality:
+    """Unless it is stated, three axes are grey images when they are bytes or square, and otherwise a signal."""
+    if stated == "table" or (stated == "signal" and x.ndim == 4):
+        raise InputError(f"Measurements of shape {x.shape} cannot be a {stated}.")
     if x.ndim == 4 and min(x.shape[1], x.shape[3]) > 16:
         raise InputError(f"Images of shape {x.shape[1:]} have no axis of channels, first or last.")
-    is_image = x.ndim == 4 or x.dtype == np.uint8 or x.shape[1] == x.shape[2]
-    return Schema(modality="image" if is_image else "signal", given_shape=x.shape[1:])
+    modality = stated or ("image" if x.ndim == 4 or x.dtype == np.uint8 or x.shape[1] == x.shape[2] else "signal")
+    if modality == "signal" and (x.shape[2] < 2 or (not stated and x.shape[1] > x.shape[2])):
+        raise InputError(
+            f"The shape {x.shape} would mean {x.shape[1]} channels of {x.shape[2]} samples. If the axes are swapped, "
+            "transpose to (rows, channels, time); if not, confirm with --modality signal or --modality image."
+        )
+    return modality
 
 
 def _channels_last(shape: tuple[int, ...]) -> bool:

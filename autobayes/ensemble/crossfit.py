@@ -10,9 +10,10 @@ from itertools import combinations
 import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 
 from autobayes.data.splits import Indices
-from autobayes.ensemble.metrics import Labels, Metric, Probabilities, class_prior, shifted
+from autobayes.ensemble.metrics import Labels, Metric, Probabilities, brier, class_prior, shifted
 from autobayes.ensemble.stack import FLOOR, Stack
 from autobayes.nets.inference import initialising
 
@@ -20,6 +21,7 @@ SHORTLIST = 20
 """Only this many of the best trials can enter an ensemble."""
 
 _MOST_FITTED_ROWS = 6000
+_TEMPERATURES = (0.4, 0.65, 1.0, 1.6, 2.5, 4.0)
 _CLEAR_WIN = 1.5
 """Standard errors by which a meta-learner must beat a simpler one."""
 
@@ -28,8 +30,13 @@ BlockLosses = Mapping[int, Sequence[float]]
 
 
 def block_losses(metric: Metric, y: Labels, p: Probabilities, block: Indices) -> tuple[float, ...]:
-    p = shifted(p, class_prior(y, p.shape[1]), metric.prior_powers[0])
-    return tuple(metric.selection_loss(y[block == b], p[block == b]) for b in range(block.max() + 1))
+    """A trial's loss in each block, at that block's best temperature: the stack will mend mere overconfidence."""
+    prior, losses = class_prior(y, p.shape[1]), []
+    for rows in (block == b for b in range(block.max() + 1)):
+        logs = np.log(p[rows].clip(FLOOR))
+        tempered = min((softmax(logs / t, 1) for t in _TEMPERATURES), key=lambda q: brier(y[rows], q).mean())
+        losses.append(metric.selection_loss(y[rows], shifted(tempered, prior, metric.prior_powers[0])))
+    return tuple(losses)
 
 
 def shortlist(trials: BlockLosses, without: frozenset[int] = frozenset()) -> list[int]:
@@ -41,11 +48,22 @@ def shortlist(trials: BlockLosses, without: frozenset[int] = frozenset()) -> lis
     return sorted(trials, key=loss)[:SHORTLIST]
 
 
+def clearly_better(losses: Sequence[float], others: Sequence[float], standard_errors: float) -> bool:
+    wins = np.subtract(others, losses)
+    return bool(wins.mean() > standard_errors * wins.std(ddof=1) / len(wins) ** 0.5)
+
+
 @dataclass(frozen=True)
 class Ensemble:
     learner: str
     trials: list[int]
     stack: Stack
+
+    @property
+    def shares(self) -> dict[int, float]:
+        """The trials that the stack reads, and how much each counts."""
+        importances = self.stack.learner.importances()
+        return {t: w for t, w in zip(self.trials, (importances / importances.sum()).tolist(), strict=True) if w}
 
 
 class CrossFit:
@@ -58,20 +76,51 @@ class CrossFit:
         y: Labels,
         block: Indices,
         metric: Metric,
+        learners: Sequence[str],
+        deadline: float = math.inf,
     ) -> None:
+        """`learners` are simplest first. Those after the first compete only if they are fitted by the deadline."""
         self.trials, self.predictions = trials, predictions
         self.y, self.block, self.metric = y, block, metric
         self.blocks = range(block.max() + 1)
-        self.shuffled = np.random.default_rng(0).permutation(len(y))
+        self._shuffled = np.random.default_rng(0).permutation(len(y))
         self.fit = functools.cache(self._fit)
-        self.loss = functools.cache(self._loss)
+        self._loss = functools.cache(self._block_loss)
+        rivals = learners[1:] if len(self.blocks) > 2 and len(trials) > 1 else ()
+        self.learners = [learners[0], *(rival for rival in rivals if self._fits_in_time(rival, deadline))]
 
-    def _posteriors(self, trials: list[int], rows: Indices) -> torch.Tensor:
+    def best(self, without: frozenset[int] = frozenset()) -> Ensemble:
+        """With the simplest learner that no later one clearly beats, in cross-validation over the other blocks."""
+        chosen, *rivals = self.learners
+        for rival in rivals if rivals and self._has_skill(without) else ():
+            if clearly_better(self.losses(rival, without), self.losses(chosen, without), _CLEAR_WIN):
+                chosen = rival
+        return self.fit(chosen, without)
+
+    def held_out(self, like: "CrossFit | None" = None) -> Probabilities:
+        """Each row's probabilities from the best ensemble without its block, or one with `like`'s learner."""
+        p = np.empty_like(self.predictions(shortlist(self.trials)[0]))
+        for block in self.blocks:
+            without, rows = frozenset({block}), np.flatnonzero(self.block == block)
+            p[rows] = self.predict(self.fit((like or self).best(without).learner, without), rows)
+        return p
+
+    def losses(self, learner: str, without: frozenset[int]) -> list[float]:
+        """The loss in each other block of an ensemble that was fitted without that block either."""
+        return [self._loss(learner, without | {block}, block) for block in self.blocks if block not in without]
+
+    def predict(self, ensemble: Ensemble, rows: Indices | slice = slice(None)) -> Probabilities:
+        probabilities: Probabilities = ensemble.stack(self._posteriors(ensemble.trials, rows)).numpy()
+        return probabilities
+
+    def _posteriors(self, trials: list[int], rows: Indices | slice) -> torch.Tensor:
         return torch.from_numpy(np.stack([self.predictions(t)[rows] for t in trials], 1)).clamp_(min=FLOOR)
 
+    def _rows(self, without: frozenset[int]) -> Indices:
+        return self._shuffled[~np.isin(self.block[self._shuffled], list(without))][:_MOST_FITTED_ROWS]
+
     def _fit(self, learner: str, without: frozenset[int]) -> Ensemble:
-        trials = shortlist(self.trials, without)
-        rows = self.shuffled[~np.isin(self.block[self.shuffled], list(without))][:_MOST_FITTED_ROWS]
+        trials, rows = shortlist(self.trials, without), self._rows(without)
         posteriors, y = self._posteriors(trials, rows), self.y[rows]
         with initialising(0):
             stack = Stack(learner, *posteriors.shape[1:])
@@ -79,58 +128,30 @@ class CrossFit:
         _calibrate(stack.eval(), posteriors, y, self.metric)
         return Ensemble(learner, trials, stack)
 
-    def _predict(self, ensemble: Ensemble, block: int) -> Probabilities:
-        posteriors = self._posteriors(ensemble.trials, np.flatnonzero(self.block == block))
-        probabilities: Probabilities = ensemble.stack(posteriors).numpy()
-        return probabilities
+    def _block_loss(self, learner: str, without: frozenset[int], block: int) -> float:
+        rows = np.flatnonzero(self.block == block)
+        return self.metric.selection_loss(self.y[rows], self.predict(self.fit(learner, without), rows))
 
-    def _loss(self, learner: str, without: frozenset[int], block: int) -> float:
-        ensemble = self.fit(learner, without | {block})
-        return self.metric.selection_loss(self.y[self.block == block], self._predict(ensemble, block))
-
-    def affordable(self, learners: Sequence[str], deadline: float = math.inf) -> list[str]:
-        """The first learner, and the others whose nested fits, made here, end by the deadline."""
-        if len(self.blocks) < 3 or len(self.trials) < 2:
-            return [learners[0]]
+    def _fits_in_time(self, learner: str, deadline: float) -> bool:
+        """Make the learner's nested fits, giving up once their pace shows that they will not end in time."""
         needed = [frozenset(blocks) for size in (1, 2) for blocks in combinations(self.blocks, size)]
-        kept: list[str] = []
-        for learner in learners:
-            start = time.monotonic()
-            for done, without in enumerate(needed):
-                now = time.monotonic()
-                if kept and now + (now - start) / max(done, 1) * (len(needed) + 1 - done) > deadline:
-                    break
-                for block in without:
-                    self.loss(learner, without - {block}, block)
-            else:
-                kept.append(learner)
-        return kept
-
-    def choose(self, learners: Sequence[str], without: frozenset[int] = frozenset()) -> str:
-        """The simplest learner that no later one clearly beats, by cross-validation over the other blocks."""
-        inner = [block for block in self.blocks if block not in without]
-        chosen = learners[0]
-        for rival in learners[1:] if learners[1:] and self._has_skill(without) else ():
-            wins = np.array([self.loss(chosen, without, b) - self.loss(rival, without, b) for b in inner])
-            if wins.mean() > _CLEAR_WIN * wins.std(ddof=1) / len(wins) ** 0.5:
-                chosen = rival
-        return chosen
+        start = time.monotonic()
+        for done, without in enumerate(needed):
+            now = time.monotonic()
+            if now + (now - start) / max(done, 1) * (len(needed) + 1 - done) > deadline:
+                return False
+            for block in without:
+                self._loss(learner, without, block)
+        return True
 
     def _has_skill(self, without: frozenset[int]) -> bool:
         """Whether the members rank the classes better than at random.
 
         If they do not, all that a flexible learner can find is how the folds' class mixes differ.
         """
-        rows = np.flatnonzero(~np.isin(self.block, list(without)))
-        p = np.mean([self.predictions(trial)[rows] for trial in shortlist(self.trials, without)], 0)
-        return bool(p[np.arange(len(rows)), self.y[rows]].mean() > p.mean(0)[self.y[rows]].mean())
-
-    def held_out(self, learners: Sequence[str]) -> Probabilities:
-        """Every row's probabilities, from the ensemble of its block's learner, fitted without that block."""
-        p = np.empty_like(self.predictions(next(iter(shortlist(self.trials)))))
-        for block, learner in zip(self.blocks, learners, strict=True):
-            p[self.block == block] = self._predict(self.fit(learner, frozenset({block})), block)
-        return p
+        rows = self._rows(without)
+        p, y = self._posteriors(shortlist(self.trials, without), rows).mean(1).numpy(), self.y[rows]
+        return bool(p[np.arange(len(y)), y].mean() > p.mean(0)[y].mean())
 
 
 @torch.no_grad()

@@ -5,6 +5,7 @@ import numpy as np
 from autobayes.data.cells import categorise
 from autobayes.data.samples import Samples, find_column
 from autobayes.data.targets import UNKNOWN, as_column, match_labels
+from autobayes.ensemble.applying import conformed, probabilities
 from autobayes.ensemble.estimate import score
 from autobayes.ensemble.metrics import find_metric
 from autobayes.ensemble.predictor import Predictor
@@ -12,9 +13,10 @@ from autobayes.ensemble.results import Evaluation
 from autobayes.errors import InputError, listing
 
 
-def evaluate(predictor: Predictor, samples: Samples) -> Evaluation:
+def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None) -> Evaluation:
     manifest, notes = predictor.manifest, []
-    p = predictor.probabilities(manifest.measurements_of(samples))
+    samples = conformed(samples, manifest, adapt_by)
+    p = probabilities(predictor, samples, adapt_by)
     name, values = samples.column(manifest.label)
     y, strangers = match_labels(as_column(values, name, len(p)), manifest.classes)
     if not np.isin(y, range(len(manifest.classes))).any():

@@ -29,10 +29,16 @@ class Metric:
 
     def selection_loss(self, y: Labels, p: Probabilities) -> float:
         """The metric's error plus half the Brier score, which tells apart models that few rows cannot."""
-        brier = (p * p).sum(1) - 2 * p[np.arange(len(y)), y] + 1
         weights = 1 / np.bincount(y)[y] if self.balanced else None
         score = self.score(y, p)
-        return float(np.nan_to_num(1 - score if self.is_fraction else score) + np.average(brier, weights=weights) / 2)
+        return float(
+            np.nan_to_num(1 - score if self.is_fraction else score) + np.average(brier(y, p), weights=weights) / 2
+        )
+
+
+def brier(y: Labels, p: Probabilities) -> Probabilities:
+    """Each row's squared distance from the truth."""
+    return np.asarray(np.einsum("nc,nc->n", p, p) - 2 * p[np.arange(len(y)), y] + 1)
 
 
 def _accuracy(y: Labels, p: Probabilities) -> float:

@@ -28,10 +28,9 @@ class Scores(BaseModel, frozen=True):
 
 
 class Gain(BaseModel, frozen=True):
-    """The ensemble against one built the same way from model A alone, paired over groups."""
+    """An ensemble against a baseline, paired over groups."""
 
     baseline: float | None
-    """Model A's score."""
     gain: float
     interval: Interval | None
     verdict: Literal["helped", "did not matter", "hurt"]
@@ -43,10 +42,20 @@ class MemberSummary(BaseModel, frozen=True):
     weight: float
 
 
+class Adaptation(BaseModel, frozen=True):
+    """What to expect after adapting to all the unlabelled rows of a new group."""
+
+    estimate: Scores
+    over_rowwise: Gain
+    members: tuple[MemberSummary, ...]
+    """Empty when adapting did not clearly help, in which case it leaves predictions as they are."""
+
+
 class Summary(BaseModel, frozen=True):
     estimate: Scores
     over_model_a: Gain | None
     """None when no trial of model A succeeded."""
+    adapted: Adaptation | None
     nuisance: str | None
     validation: str
     unseen_groups: bool

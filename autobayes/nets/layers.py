@@ -28,6 +28,26 @@ def mean_where(values: Tensor, known: Tensor | None) -> Tensor:
     return values.mean() if known is None else (values * known).sum() / known.sum().clamp(min=1)
 
 
+def channel_moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's or channel's mean and inverse spread over the finite values, shaped to broadcast over `x`."""
+    values = x.transpose(0, 1).flatten(1).cpu().double().nan_to_num(torch.nan, torch.nan, torch.nan)
+    mean = values.nanmean(1, keepdim=True).nan_to_num()
+    spread = (values - mean).square().nanmean(1, keepdim=True).sqrt()
+    # The test is relative, so that units do not matter. A flat channel is silenced.
+    inverse = torch.where(spread > 1e-7 * mean.abs(), 1 / spread, 0)
+    shape = (-1, *[1] * (x.ndim - 2))
+    return mean.float().view(shape).to(x.device), inverse.float().view(shape).to(x.device)
+
+
+def without_gaps(x: Tensor) -> Tensor:
+    """Floats, with each missing sample replaced by the mean along the last axis."""
+    x = x.float()
+    if x.sum().isfinite():
+        return x
+    x = x.nan_to_num(torch.nan, torch.nan, torch.nan)
+    return torch.where(x.isnan(), x.nanmean(-1, keepdim=True).nan_to_num(), x)
+
+
 class Block(nn.Module):
     """A multi-layer perceptron. It drops hidden units when it is given a generator."""
 
@@ -59,13 +79,7 @@ class Scaler(nn.Module):
         self.register_buffer("scale", torch.ones(per_channel))
 
     def fit(self, x: Tensor) -> None:
-        values = x.transpose(0, 1).flatten(1).cpu().double().nan_to_num(torch.nan, torch.nan, torch.nan)
-        mean = values.nanmean(1, keepdim=True).nan_to_num()
-        deviation = (values - mean).square().nanmean(1, keepdim=True).sqrt()
-        # The test is relative, so that units do not matter. A flat channel is silenced.
-        scale = torch.where(deviation > 1e-7 * mean.abs(), 1 / deviation, 0)
-        self.mean.copy_(mean.view_as(self.mean))
-        self.scale.copy_(scale.view_as(self.scale))
+        self.mean[:], self.scale[:] = channel_moments(x)
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) * self.scale).nan_to_num(0, 0, 0).clamp(-_CLIP, _CLIP)

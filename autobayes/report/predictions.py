@@ -1,7 +1,8 @@
 """Predictions as a CSV file that is safe to open in a spreadsheet."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,13 @@ from numpy.typing import NDArray
 from autobayes.plugin import Value
 
 
-def predictions_csv(p: NDArray[np.float32], classes: Sequence[Value]) -> bytes:
+def predictions_csv(p: NDArray[np.float32], classes: Sequence[Value], index: Mapping[str, Any]) -> bytes:
+    """`index` says where each row came from, in further columns."""
     table = pd.DataFrame(p, columns=[f"p_{value}" for value in classes])
     table.insert(0, "confidence", p.max(1))
     table.insert(0, "prediction", np.array([_as_text(str(value)) for value in classes], object)[p.argmax(1)])
+    for name, values in index.items():
+        table[name] = [_as_text(str(value)) for value in values]
     return table.to_csv(index=False, lineterminator="\n").encode()
 
 

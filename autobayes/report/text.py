@@ -30,12 +30,11 @@ def _scores(scores: Scores, heading: str, nuisance: str | None) -> Lines:
     return lines
 
 
-def _gain(gain: Gain, metric: Metric, has_nuisance: bool) -> str:
+def _gain(gain: Gain, metric: Metric, subject: str) -> str:
     def amount(value: float) -> str:
         return f"{100 * value:+.2f}" if metric.is_fraction else f"{value:+.3f}"
 
     bounds = f" ({' to '.join(map(amount, gain.interval))})" if gain.interval else ""
-    subject = "modelling the nuisance" if has_nuisance else "the other graphs"
     unit = " points" if metric.is_fraction else ""
     return f"{amount(gain.gain)}{unit}{bounds} on its {_value(gain.baseline, metric)}: {subject} {gain.verdict}"
 
@@ -43,9 +42,14 @@ def _gain(gain: Gain, metric: Metric, has_nuisance: bool) -> str:
 def summary_lines(summary: Summary) -> Lines:
     heading = "Accuracy on unseen groups" if summary.unseen_groups else "Accuracy on random rows"
     lines = _scores(summary.estimate, heading, summary.nuisance)
+    metric = METRICS[summary.estimate.metric]
     if summary.over_model_a:
-        metric = METRICS[summary.estimate.metric]
-        lines.append(("Gain over model A", _gain(summary.over_model_a, metric, summary.nuisance is not None)))
+        subject = "modelling the nuisance" if summary.nuisance else "the other graphs"
+        lines.append(("Gain over model A", _gain(summary.over_model_a, metric, subject)))
+    if adapted := summary.adapted:
+        lines += _scores(adapted.estimate, "Accuracy after adapting", summary.nuisance)[:-1]
+        unused = "" if adapted.members else "; it is not clearly better, so predictions stay row-wise"
+        lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + unused))
     failed = f", {summary.failed} failed" if summary.failed else ""
     return [
         *lines,

@@ -15,12 +15,14 @@ from autobayes.ensemble.metrics import find_metric
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.errors import InputError
+from autobayes.nets.nodes import NODES
 from autobayes.search.assemble import assemble
-from autobayes.search.domain import Candidate, Domain, Traits
+from autobayes.search.candidates import Candidate, draw
+from autobayes.search.domain import Domain, Traits
 from autobayes.search.executor import InProcess
 from autobayes.search.ledger import Ledger
 from autobayes.search.rounds import Round, Run
-from autobayes.search.sampler import Sampler
+from autobayes.search.sampler import Alternating
 from autobayes.search.screening import screen_then_train
 from autobayes.search.settings import SearchSettings
 from autobayes.search.space import Space, load_space
@@ -55,8 +57,10 @@ def search(
     devices = find_devices(settings.device)
     split = make_split(data, settings.split, settings.seed)
     rows, shapes = as_tensors(data)
-    domain = Domain(space, Traits.of(data, shapes))
-    identity = data.fingerprint() | settings.model_dump(include={"seed", "metric", "split"})
+    if settings.adapt and not (data.nuisances and NODES.get(data.nuisances[0].node_type).discrete):
+        raise InputError("Adapting needs groups to adapt to. Name their column with --nuisance.")
+    domains = [Domain(space, Traits.of(data, shapes), adaptive=a) for a in (False, True)[: 1 + settings.adapt]]
+    identity = data.fingerprint() | settings.model_dump(include={"seed", "metric", "split", "adapt"})
     identity["search space"] = "checksum " + hashlib.sha256(space.model_dump_json().encode()).hexdigest()[:16]
 
     with folder.claim(identity), _stop_on_signals() as stop:
@@ -71,11 +75,11 @@ def search(
         log(f"{len(data.y)} rows of shape {shapes.row}, {shapes.n_classes} classes; {split.description}")
         if ledger.trials:
             log(f"Resuming after {len(ledger.trials)} trials")
-        stacking = min(0.03 * settings.budget, 20)
+        stacking = min(0.03 * settings.budget, 20) * (1 + settings.adapt)
         executor = InProcess(devices, stop, in_order=settings.trials is not None)
         run = Run(settings, rows, split, ledger, executor, stop, settings.budget - stacking - _CLOSING_SECONDS)
-        _train(run, domain)
-        if not ledger.finished():
+        _train(run, domains)
+        if all(trial.adaptive for trial in ledger.finished()):
             if stop.is_set():
                 raise KeyboardInterrupt
             raise InputError(f"Every trial failed. The first ended with {ledger.trials[0].error}")
@@ -85,18 +89,16 @@ def search(
     return predictor
 
 
-def _train(run: Run, domain: Domain) -> None:
-    sampler = Sampler(domain, run.settings.seed, run.ledger.at("full"))
-    if run.split.n_folds == 1 and is_convolutional(domain.candidate({"graph": "A"}).recipe.network):
-        screen_then_train(run, domain, sampler)
-
-    def propose() -> Candidate | None:
-        return None if sampler.stalled and run.settings.trials is None else sampler.propose()
+def _train(run: Run, domains: list[Domain]) -> None:
+    settings = run.settings
+    sampler = Alternating(domains, settings.seed, run.ledger.at("full"), may_stall=settings.trials is None)
+    if run.split.n_folds == 1 and is_convolutional(draw(domains[0], {"graph": "A"}).recipe.network):
+        screen_then_train(run, domains[0], sampler.samplers[False])
 
     def longest(candidate: Candidate) -> float:
-        return run.settings.budget / (4 if is_convolutional(candidate.recipe.network) else 6)
+        return run.settings.budget / (4 if domains[0].traits.modality == "image" else 7)
 
-    Round(run, propose, run.end, longest, observe=sampler.observe).play()
+    Round(run, sampler.propose, run.end, longest, observe=sampler.observe).play()
 
 
 def _meta_learners(space: Space) -> list[str]:
@@ -107,9 +109,10 @@ def _meta_learners(space: Space) -> list[str]:
 
 
 def _describe(trial: Trial) -> str:
-    outcome = f"failed: {trial.error}" if trial.accuracy is None else f"accuracy {trial.accuracy:.2%}"
+    outcome = f"{trial.status}: {trial.error}" if trial.accuracy is None else f"accuracy {trial.accuracy:.2%}"
     kind = "head " if trial.stage == "screen" else "trial"
-    return f"[{trial.elapsed:5.0f} s] {kind} {trial.id:>3}  {outcome}  in {trial.seconds:5.1f} s  {trial.graph}"
+    what = f"{trial.graph}  {trial.view}".rstrip()
+    return f"[{trial.elapsed:5.0f} s] {kind} {trial.id:>3}  {outcome}  in {trial.seconds:5.1f} s  {what}"
 
 
 def _log(folder: RunFolder, line: str) -> None:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Protocol
@@ -11,11 +11,11 @@ import torch
 
 from autobayes.data.splits import Split
 from autobayes.nets.network import Batch
-from autobayes.search.domain import Candidate
+from autobayes.search.candidates import Candidate
 from autobayes.store.records import Stage
 from autobayes.training.hardware import usable_cores
-from autobayes.training.schedule import Cancelled
-from autobayes.training.trial import Outcome, run_trial
+from autobayes.training.schedule import Allowance, Cancelled
+from autobayes.training.trial import Outcome, run_trial, viewer_of
 
 _MOST_THREADS_OF_TRIALS = 4
 """Trials share the interpreter's lock between kernels, so further cores go to wider kernels instead."""
@@ -27,7 +27,7 @@ class Job:
     stage: Stage
     candidate: Candidate
     seed: int
-    seconds: float
+    allowance: Allowance
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Result:
     seconds: float
     outcome: Outcome | None = None
     error: str | None = None
+    stopped: bool = False
 
 
 class JobSource(Protocol):
@@ -44,16 +45,36 @@ class JobSource(Protocol):
     def finished(self, job: Job, result: Result) -> None: ...
 
 
-def attempt(rows: Batch, split: Split, job: Job, stop: threading.Event | None = None) -> Result:
-    """Run a job. Whatever goes wrong in it fails that trial alone."""
-    start = time.monotonic()
-    try:
-        outcome = run_trial(rows, split, job.candidate.recipe, seed=job.seed, seconds=job.seconds, stop=stop)
-    except Cancelled:
-        raise
-    except Exception as error:
-        return Result(time.monotonic() - start, error=f"{type(error).__name__}: {error}")
-    return Result(time.monotonic() - start, outcome)
+class Workbench:
+    """The data on one device, with its cached views."""
+
+    def __init__(self, rows: Batch, split: Split, device: str) -> None:
+        self.rows, self.split = Batch(*(field.to(device) for field in rows)), split
+        self.viewer = viewer_of(self.rows)
+
+    def attempt(
+        self, job: Job, stop: threading.Event | None = None, watch: Callable[[float], None] | None = None
+    ) -> Result:
+        """Run a job. Whatever goes wrong in it fails that trial alone."""
+        start = time.monotonic()
+        try:
+            outcome = run_trial(
+                self.rows,
+                self.split,
+                job.candidate.recipe,
+                seed=job.seed,
+                allowance=job.allowance,
+                stop=stop,
+                viewer=self.viewer,
+                watch=watch,
+            )
+        except Cancelled:
+            raise
+        except TimeoutError as error:
+            return Result(time.monotonic() - start, error=str(error), stopped=True)
+        except Exception as error:
+            return Result(time.monotonic() - start, error=f"{type(error).__name__}: {error}")
+        return Result(time.monotonic() - start, outcome)
 
 
 class InProcess:
@@ -72,7 +93,7 @@ class InProcess:
     def run(self, rows: Batch, split: Split, source: JobSource, most: int | None = None) -> None:
         """Run the source's jobs until it has no more, `most` at a time."""
         free = self.devices[:most]
-        resident = {device: Batch(*(field.to(device) for field in rows)) for device in set(free)}
+        benches = {device: Workbench(rows, split, device) for device in set(free)}
         running: dict[Future[Result], tuple[Job, str]] = {}
         threads = torch.get_num_threads()
         pool = ThreadPoolExecutor(len(free), initializer=_prepare_thread, initargs=(max(1, self.cores // len(free)),))
@@ -80,7 +101,7 @@ class InProcess:
             while True:
                 while free and (job := source.next()):
                     device = free.pop()
-                    running[pool.submit(attempt, resident[device], split, job, self.stop)] = job, device
+                    running[pool.submit(benches[device].attempt, job, self.stop)] = job, device
                 if not running:
                     return
                 done, _ = wait(list(running)[: 1 if self.in_order else None], return_when=FIRST_COMPLETED)

@@ -10,6 +10,7 @@ from autobayes.errors import InputError, nearest
 from autobayes.nets.augmentations import AUGMENTATIONS
 from autobayes.nets.censors import CENSORS
 from autobayes.nets.encoders import ENCODERS
+from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.nets.nodes import NODES
 from autobayes.nets.spec import Architecture, LossWeights, Settings
 from autobayes.plugin import Choice, Hyperparameter, Plugin, Range, Value
@@ -42,6 +43,9 @@ _CORE: dict[str, Hyperparameter] = {
 def plugin_kinds() -> dict[str, Mapping[str, type[Plugin]]]:
     """The plugins that a trial chooses among, by the name of the choice."""
     return {
+        "front_end": FRONT_ENDS.available(),
+        "adapter": {name: adapter for name, adapter in ADAPTERS.available().items() if adapter.stage == "adapter"},
+        "alignment": {name: adapter for name, adapter in ADAPTERS.available().items() if adapter.stage == "alignment"},
         "encoder": ENCODERS.available(),
         "latent": {name: node for name, node in NODES.available().items() if "latent" in node.roles},
         "censor": CENSORS.available(),
@@ -51,14 +55,16 @@ def plugin_kinds() -> dict[str, Mapping[str, type[Plugin]]]:
 
 
 def declared() -> dict[str, Hyperparameter]:
-    found = dict(_CORE)
-    for kind, plugins in plugin_kinds().items():
+    found, kinds = dict(_CORE), plugin_kinds()
+    for kind, plugins in kinds.items():
         if kind == "augmentation":
             found |= {f"{kind}.{name}": Choice(False, True) for name in plugins}
         else:
-            found[kind] = Choice(*plugins, *(["none"] if kind == "censor" else []))
+            found[kind] = Choice(*plugins, *(["none"] if kind in ("censor", "adapter") else []))
         for name, plugin in plugins.items():
             found |= {f"{kind}.{name}.{option}": h for option, h in plugin.hyperparameters.items()}
+    for optional, kind in (("alignment", "alignment"), ("second_front_end", "front_end")):
+        found[optional] = Choice("none", *kinds[kind])
     return found
 
 

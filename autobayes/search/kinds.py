@@ -7,12 +7,15 @@ from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.nets.augmentations import AUGMENTATIONS
 from autobayes.nets.censors import CENSORS
 from autobayes.nets.encoders import ENCODERS
+from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.nets.nodes import NODES
 from autobayes.registry import Registry
 from autobayes.training.optimizers import OPTIMIZERS
 
 REGISTRIES: tuple[Registry[Any], ...] = (
     NODES,
+    FRONT_ENDS,
+    ADAPTERS,
     ENCODERS,
     CENSORS,
     OPTIMIZERS,

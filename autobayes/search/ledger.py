@@ -34,8 +34,7 @@ class Ledger:
         self.origin = started - max((trial.elapsed for trial in self.trials), default=0)
         """When the run would have begun, had it never been interrupted."""
         self.next_id = 1 + max((trial.id for trial in self.trials), default=-1)
-        self._with_weights = {t.id: t.block_losses for t in self.finished()}
-        self._with_weights = {trial: self._with_weights[trial] for trial in shortlist(self._with_weights)}
+        self._with_weights = _shortlisted(self.finished())
 
     @property
     def elapsed(self) -> float:
@@ -53,7 +52,9 @@ class Ledger:
             id=job.id,
             graph=candidate.graph,
             stage=job.stage,
-            status="finished" if outcome else "failed",
+            status="finished" if outcome else "stopped" if result.stopped else "failed",
+            view=str(candidate.recipe.view),
+            adaptive=candidate.recipe.view.is_adaptive,
             baseline=candidate.is_baseline,
             settings=candidate.point,
             recipe=candidate.recipe.model_dump(mode="json"),
@@ -63,7 +64,7 @@ class Ledger:
             error=result.error,
         )
         tensors: dict[Kind, bytes] = {}
-        contenders = dict(self._with_weights)
+        contenders = list(self._with_weights.values())
         if outcome:
             p = outcome.predictions
             decided = shifted(p, class_prior(self.y, p.shape[1]), self.metric.prior_powers[0])
@@ -77,9 +78,9 @@ class Ledger:
             trial = trial.model_copy(update=scores)
             tensors["predictions"] = safetensors.numpy.save({"probabilities": p.astype(np.float16)})
             if job.stage == "full":
-                contenders[trial.id] = trial.block_losses
+                contenders.append(trial)
         # A trial that has left the shortlist can never return to it, so its weights are of no use.
-        kept = {trial: contenders[trial] for trial in shortlist(contenders)}
+        kept = _shortlisted(contenders)
         if outcome and trial.id in kept:
             tensors["weights"] = safetensors.torch.save(outcome.weights)
         self.store.add(trial, tensors, drop_weights=self._with_weights.keys() - kept.keys())
@@ -93,3 +94,10 @@ class Ledger:
 
     def weights(self, trial: int) -> State:
         return safetensors.torch.load(self.store.tensors(trial, "weights"))
+
+
+def _shortlisted(trials: list[Trial]) -> dict[int, Trial]:
+    """The trials that can enter the row-wise ensemble or the adapted one."""
+    pools = ([trial for trial in trials if not trial.adaptive], trials)
+    kept = {number for pool in pools for number in shortlist({trial.id: trial.block_losses for trial in pool})}
+    return {trial.id: trial for trial in trials if trial.id in kept}

@@ -9,11 +9,12 @@ import numpy as np
 
 from autobayes.data.splits import Split
 from autobayes.nets.network import Batch
-from autobayes.search.domain import Candidate
+from autobayes.search.candidates import Candidate
 from autobayes.search.executor import Job, JobSource, Result
 from autobayes.search.ledger import Ledger
 from autobayes.search.settings import SearchSettings
 from autobayes.store.records import Stage, Trial
+from autobayes.training.schedule import Allowance
 
 _HOPELESS_FAILURES = 12
 
@@ -58,21 +59,23 @@ class Round:
         ledger, settings = self.run.ledger, self.run.settings
         left = self.until - ledger.elapsed
         begun = len(ledger.trials) + len(self._running)
+        is_first = not begun
         if self.run.stop.is_set() or begun >= (settings.trials or float("inf")):
             return None
         recent = ledger.trials[-_HOPELESS_FAILURES:]
         if len(recent) == _HOPELESS_FAILURES and all(trial.status == "failed" for trial in recent):
             return None
         # Model A runs however little time there is. Others need a fair part of a usual trial's time.
-        usual = [trial.seconds for trial in recent if trial.stage == self.stage]
-        if begun and left <= (0.4 * np.median(usual) if usual else 0):
+        usual = [trial.seconds for trial in recent if trial.stage == self.stage and trial.status == "finished"]
+        if not is_first and left <= (0.4 * np.median(usual) if usual else 0):
             return None
         if (candidate := self.propose()) is None:
             return None
         number, ledger.next_id = ledger.next_id, ledger.next_id + 1
         self._running.add(number)
         seed = int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0])
-        return Job(number, self.stage, candidate, seed, min(self.until - ledger.elapsed, self.longest(candidate)))
+        allowance = Allowance(self.longest(candidate), self.until - ledger.elapsed, must_finish=is_first)
+        return Job(number, self.stage, candidate, seed, allowance)
 
     def finished(self, job: Job, result: Result) -> None:
         self._running.remove(job.id)

@@ -2,6 +2,7 @@
 
 import random
 import warnings
+from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import cast
@@ -12,7 +13,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from autobayes.graphs.census import MOST_LISTED_NODES, distinct_designs
 from autobayes.nets.augmentations import AUGMENTATIONS
 from autobayes.plugin import Choice, Hyperparameter, Value
-from autobayes.search.domain import Candidate, Domain
+from autobayes.search.candidates import Candidate, draw
+from autobayes.search.domain import Domain
 from autobayes.search.hyperparameters import Point
 from autobayes.store.records import Trial
 from autobayes.training.trial import Recipe
@@ -35,6 +37,7 @@ class Sampler:
             self.study = optuna.create_study(sampler=tpe)
         optuna.logging.set_verbosity(verbosity)
         self.best: Trial | None = None
+        self._viewing: list[Trial] = []
         self._recipes: set[Hashable] = set()
         self._blueprints: set[Hashable] = set()
         self._observed = self._last_progress = 0
@@ -55,10 +58,12 @@ class Sampler:
 
     def observe(self, trial: Trial) -> None:
         self._observed += 1
-        if trial.status == "failed":
+        if trial.status != "finished":
             return
         if self.best is None or trial.loss < self.best.loss:
             self.best = trial
+        if "front_end" in trial.settings or trial.adaptive:
+            self._viewing.append(trial)
         if trial.loss < _PROGRESS * self._progress_loss:
             self._progress_loss, self._last_progress = trial.loss, self._observed
         space = self.domain.open
@@ -76,13 +81,25 @@ class Sampler:
     def _attempts(self) -> Iterator[Candidate]:
         domain = self.domain
         for point in self._openings:
-            yield domain.candidate(point)
+            yield draw(domain, self._inherited(point) | point)
         if domain.space.graphs == "all" and self.rng.random() < domain.space.explore:
             yield from self._untried_graphs()
-        tunes_baseline = domain.space.graphs == "all" and self.rng.random() < _BASELINE_SHARE
+        tunes_baseline = domain.space.graphs == "all" and not domain.adaptive and self.rng.random() < _BASELINE_SHARE
         yield self._suggested(self._plain if tunes_baseline else {})
         for _ in range(_ATTEMPTS):
-            yield domain.candidate({}, self._at_random)
+            yield draw(domain, {}, self._at_random)
+
+    def _inherited(self, point: Point) -> Point:
+        """What an opening takes from the best trials so far, unless it names its own."""
+        found: Point = {}
+        if self.best and point["graph"] != "A":
+            found |= {name: value for name, value in self.best.settings.items() if name.startswith("augmentation.")}
+        for names in (("front_end", "second_front_end"), ("adapter", "alignment")):
+            trials = [trial for trial in self._viewing if names[0] in trial.settings]
+            if trials and not set(names) & set(point):
+                best = min(trials, key=lambda trial: trial.loss)
+                found |= {name: value for name, value in best.settings.items() if name.startswith(names)}
+        return found
 
     @cached_property
     def _plain(self) -> Point:
@@ -108,11 +125,11 @@ class Sampler:
                 return
             genes = self._listed.pop() if self._listed else genome.mutate(best, self.rng)
             if genome.express(genes).blueprint.key not in self._blueprints:
-                yield self.domain.candidate(best | genes)
+                yield draw(self.domain, best | genes)
 
     def _suggested(self, fixed: Point) -> Candidate:
         asked = self.study.ask()
-        candidate = self.domain.candidate(fixed, partial(_suggest, asked))
+        candidate = draw(self.domain, fixed, partial(_suggest, asked))
         # Results reach the study through `observe` alone, so a resumed search learns just the same.
         self.study.tell(asked, state=optuna.trial.TrialState.FAIL)
         return candidate
@@ -138,3 +155,25 @@ def _suggest(trial: optuna.Trial, name: str, h: Hyperparameter) -> Value:
     if h.whole:
         return trial.suggest_int(name, int(h.low), int(h.high), log=h.log)
     return trial.suggest_float(name, h.low, h.high, log=h.log)
+
+
+class Alternating:
+    """The row-wise sampler and, when adapting, the adaptive one, in turns. Each learns from its own trials."""
+
+    def __init__(self, domains: Sequence[Domain], seed: int, earlier: Sequence[Trial], *, may_stall: bool) -> None:
+        self.samplers = {
+            d.adaptive: Sampler(d, seed, [t for t in earlier if t.adaptive == d.adaptive]) for d in domains
+        }
+        self.may_stall = may_stall
+        self._turns = deque(self.samplers.values())
+
+    def propose(self) -> Candidate | None:
+        while self._turns:
+            sampler = self._turns.popleft()
+            if not (self.may_stall and sampler.stalled) and (candidate := sampler.propose()):
+                self._turns.append(sampler)
+                return candidate
+        return None
+
+    def observe(self, trial: Trial) -> None:
+        self.samplers[trial.adaptive].observe(trial)

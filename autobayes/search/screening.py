@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from autobayes.search.domain import Candidate, Domain
+from autobayes.search.candidates import Candidate, draw
+from autobayes.search.domain import Domain
 from autobayes.search.rounds import Round, Run
 from autobayes.search.sampler import Sampler
 from autobayes.store.records import Trial, ranked
@@ -31,7 +32,7 @@ def screen_then_train(run: Run, domain: Domain, sampler: Sampler) -> None:
     done = {trial.graph for trial in ledger.at("full")[1:]}
     best = [trial for trial in ranked(ledger.finished("screen"))[:_FINALISTS] if trial.graph not in done]
     # A finalist is its head's graph and loss weights, on the trunk's encoder and training settings.
-    finalists = iter([replace(domain.candidate(head.settings | _own(trunk)), graph=head.graph) for head in best])
+    finalists = iter([replace(draw(domain, head.settings | _own(trunk)), graph=head.graph) for head in best])
     turns = -(-len(best) // run.executor.workers) or 1
     longest = (run.end - ledger.elapsed) / turns
     Round(run, lambda: next(finalists, None), run.end, lambda _: longest, observe=sampler.observe).play(

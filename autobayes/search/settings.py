@@ -23,7 +23,11 @@ class SearchSettings(Settings, frozen=True):
     latents: int | None = Field(default=None, ge=0, le=MOST_LATENTS)
     metric: str = "accuracy"
     split: Literal["group", "random"] = "group"
+    adapt: bool = False
     device: str = "auto"
+    gpus_per_trial: float = Field(default=1.0, ge=1 / 64, le=1)
+    ray: str | None = None
+    """The word local, or a cluster's address."""
 
     @field_validator("budget", mode="before")
     @classmethod

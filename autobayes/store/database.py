@@ -17,9 +17,9 @@ _TRIALS = sql.Table(
     "trials",
     _SCHEMA,
     sql.Column("id", sql.Integer, primary_key=True, autoincrement=False),
-    *(sql.Column(name, sql.Text) for name in ("graph", "stage", "status", "error")),
+    *(sql.Column(name, sql.Text) for name in ("graph", "view", "stage", "status", "error")),
     *(sql.Column(name, sql.Float) for name in ("accuracy", "score", "seconds", "elapsed")),
-    sql.Column("baseline", sql.Boolean),
+    *(sql.Column(name, sql.Boolean) for name in ("baseline", "adaptive")),
     sql.Column("seed", sql.BigInteger),
     *(sql.Column(name, sql.JSON) for name in ("settings", "recipe", "block_losses", "measurements")),
 )

@@ -94,7 +94,7 @@ class RunFolder:
         except (safetensors.SafetensorError, ValueError, LookupError, TypeError):
             raise InputError(f"{self.ensemble} is damaged. Repeat the search's command to rebuild it.") from None
         predictor = Predictor(manifest, tensors)
-        _ = predictor.networks  # A missing plugin is reported now, not at the first prediction.
+        _ = predictor.compiled  # A missing plugin is reported now, not at the first prediction.
         return predictor
 
 

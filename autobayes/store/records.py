@@ -15,9 +15,13 @@ class Trial(BaseModel, frozen=True):
     id: int
     graph: str
     stage: Stage
-    status: Literal["finished", "failed"]
+    status: Literal["finished", "stopped", "failed"]
+    """A stopped trial was ended early for being weak, or for want of time."""
     baseline: bool
     """Whether it is model A with no use of the nuisance."""
+    view: str = ""
+    """Its front ends and adapters."""
+    adaptive: bool = False
     settings: dict[str, Value]
     """Its point in the search space."""
     recipe: dict[str, Any]
@@ -39,4 +43,4 @@ class Trial(BaseModel, frozen=True):
 
 def ranked(trials: list[Trial]) -> list[Trial]:
     """Best first, with screening trials after the full ones and failures last."""
-    return sorted(trials, key=lambda t: (t.status == "failed", t.stage == "screen", t.loss, t.id))
+    return sorted(trials, key=lambda t: (t.status != "finished", t.stage == "screen", t.loss, t.id))

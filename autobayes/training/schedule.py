@@ -8,11 +8,22 @@ from dataclasses import dataclass, field
 
 _WARM_UP = 0.1
 _CENSOR_RAMP = 0.3
-_FEWEST_STEPS = 20
 
 
 class Cancelled(Exception):
     """The search was told to stop."""
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """The time that a trial may take."""
+
+    training: float = math.inf
+    """Seconds for training."""
+    total: float = math.inf
+    """Seconds for training and for any front ends that are not cached yet."""
+    must_finish: bool = False
+    """Whether it is the search's only hope of a result, and so may overrun."""
 
 
 @dataclass
@@ -27,6 +38,7 @@ class Schedule:
     """On the clock of `time.monotonic`."""
     spare_steps: float = 0
     """Time to leave for the work after training, counted in steps."""
+    fewest_steps: int = 0
     stop: threading.Event = field(default_factory=threading.Event)
     taken: int = 0
 
@@ -45,7 +57,7 @@ class Schedule:
                 start = now
             elif now > start:
                 affordable = (self.deadline - now) / (now - start) * (self.taken - 2) - self.spare_steps
-                left = min(left, max(affordable, _FEWEST_STEPS - self.taken))
+                left = min(left, max(affordable, self.fewest_steps - self.taken))
 
 
 def learning_rate_factor(progress: float) -> float:

@@ -37,7 +37,6 @@ def train(
     rows: Batch,
     settings: Training,
     schedule: Schedule,
-    *,
     noise_seed: int,
     watch: Callable[[State], None] | None = None,
 ) -> State:

@@ -1,8 +1,8 @@
 """One trial: a pure function of the data, the split and a job. Every executor calls `run_trial`."""
 
-import math
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,18 +16,23 @@ from autobayes.nets.spec import LossWeights, NetworkSpec, Settings
 from autobayes.training.batches import Feed, take
 from autobayes.training.population import Committee, State, is_convolutional, select
 from autobayes.training.probe import Leakage, probe
-from autobayes.training.schedule import Schedule
-from autobayes.training.trainer import Training, train
+from autobayes.training.schedule import Allowance, Cancelled, Schedule
+from autobayes.training.trainer import CHECKPOINTS, Training, train
+from autobayes.training.views import View, Viewer
 
 _SAMPLE_CELLS = 2**22
 _SAMPLE_ROWS = 8192
 _MONITORED_ROWS = 2000
+_FEWEST_STEPS = 20
+_VIEW_SHARE = 0.7
+_UNLIMITED = Allowance()
 
 
 class Recipe(Settings, frozen=True):
     """What to train, and how."""
 
     network: NetworkSpec
+    view: View = View()
     weights: LossWeights = LossWeights()
     training: Training = Training()
 
@@ -62,40 +67,62 @@ def run_trial(
     recipe: Recipe,
     *,
     seed: int,
-    seconds: float = math.inf,
+    allowance: Allowance = _UNLIMITED,
     stop: threading.Event | None = None,
+    viewer: Viewer | None = None,
+    watch: Callable[[float], None] | None = None,
 ) -> Outcome:
-    """Train every fold's replicas on the device that holds `rows`, within about `seconds`."""
-    deadline = time.monotonic() + seconds
+    """Train every fold's replicas on the device that holds `rows`.
+
+    `viewer` is a cache of views of `rows`. `watch` is given each point of the learning curve, and may raise.
+    """
+    start, stop = time.monotonic(), stop or threading.Event()
+
+    def pace(done: float) -> None:
+        if stop.is_set():
+            raise Cancelled
+        spent = time.monotonic() - start
+        if not allowance.must_finish and spent > _VIEW_SHARE * allowance.total * min(1, done + 0.1):
+            raise TimeoutError("its front end would not be ready in time")
+
+    rows = rows._replace(x=(viewer or viewer_of(rows))(recipe.view, pace))
+    deadline = min(time.monotonic() + allowance.training, start + allowance.total)
     replicas, n_folds = recipe.training.replicas, split.n_folds
     # Rows of unknown group could inflate the score, so they train only twins that ship but are not scored.
-    twins = (False, True) if (split.fold == ANYONE).any() else (False,)
+    twins = (False, True) if (split.fold == ANYONE).any() and not recipe.view.is_adaptive else (False,)
     pools = [split.training_rows(fold, anyone=twin) for twin in twins for fold in range(n_folds)]
-    networks, feeds = build_members(rows, pools, recipe, seed)
-    training = _fitted_to(recipe.training, feeds)
 
     committee = Committee(recipe.network, rows.x.device)
     held_out = [np.flatnonzero(split.fold[split.rows] == fold) for fold in range(n_folds)]
-    monitored = take(rows, _sample(split.rows[held_out[0]], _MONITORED_ROWS, seed))
+    few = min(_MONITORED_ROWS, _sample_size(rows))
+    monitored = take(rows, _sample(split.rows[held_out[0]], few, seed))
     curve: list[float] = []
 
-    def watch(state: State) -> None:
+    def measure(state: State) -> None:
         guesses = committee(select(state, slice(1)), monitored.x)[0].argmax(1)
         curve.append((guesses == monitored.codes[:, 0]).float().mean().item())
+        if watch and len(curve) <= len(CHECKPOINTS):
+            watch(curve[-1])
 
-    size = 1 if is_convolutional(recipe.network) else len(networks)
-    states, steps = [], []
-    for start in range(0, len(networks), size):
-        now = time.monotonic()
-        share = (deadline - now) * size / (len(networks) - start)
-        afterwards = (len(split.rows) / n_folds + 2 * _MONITORED_ROWS / len(networks)) / training.batch_size
-        schedule = Schedule(training.steps, now + share, afterwards / 2, stop or threading.Event())
-        chosen = slice(start, start + size)
-        watcher = None if start else watch
-        states.append(train(networks[chosen], feeds[chosen], rows, training, schedule, noise_seed=seed, watch=watcher))
-        steps.append(schedule.taken)
-    state, diverged = _survivors({name: torch.cat([s[name] for s in states]) for name in states[0]}, replicas)
-    watch(state)
+    def train_all(at_once: int) -> tuple[State, int]:
+        networks, feeds = build_members(rows, pools, recipe, seed)
+        training = _fitted_to(recipe.training, feeds)
+        # Predicting a row costs about half as much as training on it.
+        spare = (len(split.rows) / n_folds + 2 * few / len(networks)) / training.batch_size / 2
+        states, steps = [], []
+        curve.clear()
+        for first in range(0, len(networks), at_once):
+            now, chosen = time.monotonic(), slice(first, first + at_once)
+            until = now + (deadline - now) * len(networks[chosen]) / (len(networks) - first)
+            schedule = Schedule(training.steps, until, spare, _FEWEST_STEPS * allowance.must_finish, stop)
+            watcher = None if first else measure
+            states.append(train(networks[chosen], feeds[chosen], rows, training, schedule, seed, watcher))
+            steps.append(schedule.taken)
+        return {name: torch.cat([state[name] for state in states]) for name in states[0]}, min(steps)
+
+    state, steps = _within_memory(train_all, 1 if is_convolutional(recipe.network) else len(pools) * replicas)
+    state, diverged = _survivors(state, replicas)
+    measure(state)
 
     predictions = np.empty((len(split.rows), recipe.network.shapes.n_classes), np.float32)
     for fold, places in enumerate(held_out):
@@ -107,9 +134,9 @@ def run_trial(
         raise Diverged("the predictions are not finite")
 
     measurements = Measurements(
-        steps=min(steps),
+        steps=steps,
         curve=tuple(curve),
-        leakage=_leakage(committee, state, take(rows, _sample(pools[0], _MONITORED_ROWS, seed)), recipe.network),
+        leakage=_leakage(committee, state, take(rows, _sample(pools[0], few, seed)), recipe.network),
         parameters=sum(parameter.numel() for parameter in committee.template.parameters()),
         diverged=diverged,
     )
@@ -125,8 +152,7 @@ def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) 
     networks: list[Network] = []
     feeds: list[Feed] = []
     for i, pool in enumerate(pools):
-        most = max(2, min(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.x[0].numel()))
-        sample = Batch(*(field.cpu() for field in take(rows, _sample(pool, most, seed))))
+        sample = Batch(*(field.cpu() for field in take(rows, _sample(pool, _sample_size(rows), seed))))
         feed = Feed(pool[labelled[pool]], pool[~labelled[pool]], seed)
         for j, scale in enumerate(scales):
             member_seed = int(np.random.SeedSequence([seed, i, j]).generate_state(1)[0])
@@ -143,6 +169,26 @@ def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) 
             networks.append(network)
             feeds.append(replace(feed, seed=member_seed))
     return networks, feeds
+
+
+def viewer_of(rows: Batch) -> Viewer:
+    """Views in which each held-out nuisance's group is adapted by its own rows, as it will be in use."""
+    return Viewer(rows.x, rows.codes[:, 1] if rows.codes.shape[1] > 1 else None)
+
+
+def _within_memory(train_all: Callable[[int], tuple[State, int]], at_once: int) -> tuple[State, int]:
+    """Halve the population until it fits. Members are independent, so the result is the same."""
+    while True:
+        try:
+            return train_all(at_once)
+        except torch.OutOfMemoryError:
+            if at_once == 1:
+                raise
+            at_once = (at_once + 1) // 2
+
+
+def _sample_size(rows: Batch) -> int:
+    return max(16, min(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.x[0].numel()))
 
 
 def _sample(pool: Indices, most: int, seed: int) -> Indices:

@@ -13,7 +13,7 @@ _DIRECTIONS = 32
 class Noise(Augmentation):
     """Gaussian noise, in units of each feature's standard deviation."""
 
-    hyperparameters: ClassVar[Hyperparameters] = {"strength": Range(0.03, 1.0, 0.3, log=True)}
+    hyperparameters: ClassVar[Hyperparameters] = {"strength": Range(0.05, 4.0, 0.3, log=True)}
 
     def forward(self, x: Tensor, generator: torch.Generator) -> Tensor:
         noise: Tensor = self.options["strength"] * normal(x.shape, generator)

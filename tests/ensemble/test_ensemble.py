@@ -14,15 +14,11 @@ from autobayes.ensemble.stack import META_LEARNERS
 LEARNERS = list(META_LEARNERS.available())
 
 
-def cross_fit(predictions, y, metric=ACCURACY):
+def cross_fit(predictions, y, learners=LEARNERS[:1], metric=ACCURACY, **options):
     block = np.arange(len(y)) * 5 // len(y)
     predictions = [np.float32(p) for p in predictions]
     losses = {i: block_losses(metric, y, p, block) for i, p in enumerate(predictions)}
-    return CrossFit(losses, predictions.__getitem__, y, block, metric)
-
-
-def held_out(fit, learners):
-    return fit.held_out([fit.choose(learners, frozenset({block})) for block in fit.blocks])
+    return CrossFit(losses, predictions.__getitem__, y, block, metric, learners, **options)
 
 
 def noisy_members(y, skills, rng):
@@ -50,7 +46,7 @@ def test_hundreds_of_noise_members_estimate_chance_though_the_best_looks_skilled
     y = rng.integers(3, size=300)
     members = noisy_members(y, [0] * 500, rng)
     assert max(ACCURACY.score(y, p) for p in members) > 0.4
-    assert ACCURACY.score(y, held_out(cross_fit(members, y), LEARNERS[:3])) == pytest.approx(1 / 3, abs=0.055)
+    assert ACCURACY.score(y, cross_fit(members, y, LEARNERS[:3]).held_out()) == pytest.approx(1 / 3, abs=0.055)
 
 
 def test_a_blocks_labels_have_no_say_in_its_own_probabilities():
@@ -58,7 +54,7 @@ def test_a_blocks_labels_have_no_say_in_its_own_probabilities():
     y = rng.integers(3, size=250)
     members = noisy_members(y, np.linspace(0, 1, 30), rng)
     other = np.r_[(y[:50] + 1) % 3, y[50:]]
-    first, second = (held_out(cross_fit(members, labels), LEARNERS[:4]) for labels in (y, other))
+    first, second = (cross_fit(members, labels, LEARNERS[:4]).held_out() for labels in (y, other))
     np.testing.assert_array_equal(first[:50], second[:50])
     assert not np.allclose(first[50:], second[50:])
 
@@ -77,16 +73,16 @@ def test_greedy_selection_matches_a_brute_force_search():
 def test_a_richer_learner_is_chosen_when_it_clearly_helps():
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=3000)
-    fit = cross_fit(noisy_members(y, [2, 0, 0, 0, 0, 0, 0, 0], rng), y)
-    assert fit.choose(LEARNERS[:3]) != "average"
-    assert fit.affordable(LEARNERS, deadline=0) == ["average"]
+    members = noisy_members(y, [2, 0, 0, 0, 0, 0, 0, 0], rng)
+    assert cross_fit(members, y, LEARNERS[:3]).best().learner != "average"
+    assert cross_fit(members, y, LEARNERS, deadline=0).best().learner == "average"
 
 
 def test_calibration_undoes_overconfidence():
     rng = np.random.default_rng(0)
     logits = rng.normal(size=(6000, 3))
     y = (logits + rng.gumbel(size=logits.shape)).argmax(1)
-    stack = cross_fit([special.softmax(2 * logits, 1)], y).fit("average", frozenset()).stack
+    stack = cross_fit([special.softmax(2 * logits, 1)], y).best().stack
     assert stack.temperature.item() == pytest.approx(2, rel=0.06)
 
 
@@ -98,7 +94,7 @@ def test_a_balanced_metric_moves_the_decisions_to_the_best_threshold(name):
     p = special.softmax(np.c_[0 * log_odds, log_odds], 1)
     best = max(metric.score(y, np.c_[np.full(len(y), cut), log_odds]) for cut in np.arange(-5, 1, 0.25))
     assert metric.score(y, p) < best - 0.05
-    assert metric.score(y, held_out(cross_fit([p], y, metric), ["average"])) > best - 0.015
+    assert metric.score(y, cross_fit([p], y, metric=metric).held_out()) > best - 0.015
 
 
 def with_accuracies(accuracies, rows, rng):

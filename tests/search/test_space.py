@@ -5,6 +5,7 @@ from autobayes.errors import InputError
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.census import distinct_designs
 from autobayes.nets.spec import Shapes
+from autobayes.search.candidates import draw
 from autobayes.search.domain import Domain, Traits
 from autobayes.search.sampler import Sampler
 from autobayes.search.space import Space, load_space, presets
@@ -69,7 +70,7 @@ def test_in_a_space_too_large_to_list_the_sampler_learns_which_links_help():
     ],
 )
 def test_published_models_are_points_of_the_space(name, encoder_sees_s, decoder_sees_s, censored, latent):
-    network = Domain(Space(), traits()).candidate({"graph": name}).recipe.network
+    network = draw(Domain(Space(), traits()), {"graph": name}).recipe.network
     encoder = next(factor for factor in network.blueprint.inference if factor.nodes[0].startswith("Z"))
     assert ("S" in encoder.inputs, "S" in network.blueprint.decoders[0].inputs) == (encoder_sees_s, decoder_sees_s)
     assert (network.architecture.censor is not None, network.architecture.latent.name) == (censored, latent)

@@ -1,0 +1,59 @@
+"""Apply a saved ensemble to samples from a file or from memory: predict, adapt by group, and score."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from autobayes.data.cells import categorise
+from autobayes.data.files import read_file
+from autobayes.data.samples import Samples, find_column
+from autobayes.data.targets import UNKNOWN, as_column
+from autobayes.data.windows import cut_windows
+from autobayes.ensemble.predictor import Manifest, Predictor
+from autobayes.errors import InputError, listing
+
+
+def read_for(manifest: Manifest, path: Path, adapt_by: str | None = None) -> Samples:
+    text = [manifest.label, *manifest.nuisances, *manifest.inputs.text_columns, *([adapt_by] if adapt_by else [])]
+    return read_file(path, text, manifest.inputs.given_shape if manifest.inputs.modality == "image" else None)
+
+
+def conformed(samples: Samples, manifest: Manifest, adapt_by: str | None = None) -> Samples:
+    """The samples as the training data was: in windows, with the same channels, and its targets set apart."""
+    schema = manifest.inputs
+    if schema.rate and samples.rate and not np.isclose(schema.rate, samples.rate, rtol=0.01):
+        raise InputError(
+            f"These rows are sampled at {samples.rate:g} Hz, and the model's at {schema.rate:g}. Resample."
+        )
+    targets = [name for name in (manifest.label, *manifest.nuisances, adapt_by) if name]
+    present = [found for name in targets if (found := find_column(name, samples.names))]
+    if isinstance(samples.x, pd.DataFrame):
+        if schema.windowing:
+            return cut_windows(samples, schema.windowing, schema.channels, present)
+        if not schema.named:  # They would upset a match by position.
+            columns = dict(samples.column(name) for name in present)
+            x = samples.x.drop(columns=[name for name in columns if name in samples.x.columns])
+            return replace(samples, x=x, columns=samples.columns | columns)
+    elif schema.channels and samples.channels and schema.channels != samples.channels:
+        found = {name: find_column(name, samples.channels) for name in schema.channels}
+        if absent := [name for name, match in found.items() if match is None]:
+            raise InputError(f"The model needs channels that the data lacks: {listing(absent)}.")
+        return replace(samples, x=samples.x[:, [samples.channels.index(match) for match in found.values()]])
+    return samples
+
+
+def probabilities(predictor: Predictor, samples: Samples, adapt_by: str | None = None) -> NDArray[np.float32]:
+    """With `adapt_by`, each group of that column is predicted after adapting to its own rows."""
+    x = samples.x
+    if adapt_by is None:
+        return predictor.probabilities(x)
+    name, values = samples.column(adapt_by)
+    groups, _ = categorise(as_column(values, name, len(x)), fold_case=True)
+    p = np.empty((len(x), len(predictor.manifest.classes)), np.float32)
+    for group, places in pd.Series(groups).groupby(groups).indices.items():
+        rows = x.iloc[places] if isinstance(x, pd.DataFrame) else x[places]
+        p[places] = (predictor if group == UNKNOWN else predictor.adapt(rows)).probabilities(rows)
+    return p

@@ -1,0 +1,54 @@
+"""Three ways to adapt to a group from its unlabelled rows."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from autobayes import Adapter, Choice, Hyperparameters, channel_moments, without_gaps
+
+from .matrices import matrix_function, shrunk
+
+
+class Standardise(Adapter):
+    """Removes the group's own mean from each feature or channel, and divides by a power of its spread."""
+
+    priority = 2
+    hyperparameters: ClassVar[Hyperparameters] = {"power": Choice(1.0, 0.0, 0.5)}
+
+    def summarise(self, x: Tensor) -> Tensor:
+        return torch.stack(channel_moments(x))
+
+    def apply(self, x: Tensor, summary: Tensor) -> Tensor:
+        mean, inverse_spread = summary
+        scale: Tensor = inverse_spread ** self.options["power"]
+        return (x - mean) * scale
+
+
+class Context(Adapter):
+    """Gives the group's mean to the graph as a node that only S points to, so the network learns the correction."""
+
+    modalities = ("table",)
+    adds_context = True
+
+    def summarise(self, x: Tensor) -> Tensor:
+        return channel_moments(x)[0]
+
+    def apply(self, x: Tensor, summary: Tensor) -> Tensor:
+        return torch.cat([x, summary.expand_as(x)], 1)
+
+
+class Recentre(Adapter):
+    """Whitens the channels by the group's mean covariance, which moves that mean to the identity."""
+
+    modalities = ("signal",)
+    stage = "alignment"
+
+    def summarise(self, x: Tensor) -> Tensor:
+        centred = without_gaps(x)
+        centred = centred - centred.mean(-1, keepdim=True)
+        covariance = (centred @ centred.mT).mean(0) / x.shape[-1]
+        return matrix_function(shrunk(covariance, 0.01), torch.rsqrt).nan_to_num(0, 0, 0)
+
+    def apply(self, x: Tensor, summary: Tensor) -> Tensor:
+        return summary @ without_gaps(x)
