@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from autobayes.data.dataset import Roles, build_dataset
 from autobayes.data.epochs import as_samples
-from autobayes.data.samples import Samples
+from autobayes.data.samples import Samples, find_column
 from autobayes.data.schema import Modality
 from autobayes.ensemble.applying import conformed
 from autobayes.ensemble.predictor import Predictor
@@ -103,7 +103,7 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         options = {name: value for name, value in self.get_params().items() if name in SearchSettings.model_fields}
         settings = validated(SearchSettings, options | {"space": str(self.space), "seed": self.random_state or 0})
         samples = as_samples(X)
-        label = y if isinstance(y, str) else _name_of(y, "y")
+        label = y if isinstance(y, str) else _name_of(y, "y", samples)
         nuisances, columns = _nuisance_columns(nuisance, samples)
         columns |= {} if isinstance(y, str) else {label: y}
         x = samples.x
@@ -160,10 +160,10 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @adapt.setter
     def adapt(self, enabled: bool) -> None:
-        vars(self)["adapt"] = enabled
+        self.__dict__["adapt"] = enabled
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {**super().get_params(deep), "adapt": vars(self)["adapt"]}
+        return {**super().get_params(deep), "adapt": self.__dict__["adapt"]}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run folder, which `load` and the command line read. Another run is never overwritten."""
@@ -192,7 +192,10 @@ def load(path: str | os.PathLike[str]) -> AutoBayesClassifier:
     return model
 
 
-def _name_of(values: Any, default: str) -> str:
+def _name_of(values: Any, default: str, samples: Samples) -> str:
+    """The values' own name or, if they have none, one that no column has."""
+    while find_column(default, samples.names):
+        default += "'"
     name = values.columns[0] if isinstance(values, pd.DataFrame) else getattr(values, "name", None)
     return name if isinstance(name, str) else default
 
@@ -207,6 +210,6 @@ def _nuisance_columns(nuisance: Any, samples: Samples) -> tuple[list[str], dict[
             return list(nuisance), {}
     if not isinstance(nuisance, Mapping | pd.DataFrame):
         columns = np.asarray(nuisance, dtype=object).T if np.ndim(nuisance) == 2 else [nuisance]
-        nuisance = {_name_of(values, "s" + str(i + 1) * bool(i)): values for i, values in enumerate(columns)}
+        nuisance = {_name_of(values, "s" + str(i + 1) * bool(i), samples): values for i, values in enumerate(columns)}
     specs = {str(name): values for name, values in nuisance.items()}
     return list(specs), {spec.partition(":")[0]: values for spec, values in specs.items()}

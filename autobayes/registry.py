@@ -84,6 +84,10 @@ class Registry(Generic[P]):
                 warnings.warn(f"{error} It is left out.", PluginWarning, stacklevel=1)
         return dict(sorted(found.items(), key=lambda item: -item[1].priority))
 
+    def by_hand(self) -> dict[str, type[P]]:
+        """The plugins that came through `register` alone, and so exist in this process only."""
+        return {name: cls for name, cls in self._classes.items() if name not in self._entry_points}
+
     def _names(self) -> list[str]:
         return sorted({*self._entry_points, *self._classes})
 

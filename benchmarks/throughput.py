@@ -75,7 +75,7 @@ class Repeats:
 
 def product(rows, split, candidate, device):
     """Rows per second, over all the networks."""
-    executor = InProcess([device], threading.Event(), in_order=False)
+    executor = InProcess(device, 1, threading.Event(), in_order=False)
     executor.run(rows, split, Repeats(with_steps(candidate, 5), executor.workers))
     start = time.perf_counter()
     executor.run(rows, split, Repeats(candidate, executor.workers))

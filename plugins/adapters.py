@@ -21,8 +21,8 @@ class Standardise(Adapter):
 
     def apply(self, x: Tensor, summary: Tensor) -> Tensor:
         mean, inverse_spread = summary
-        scale: Tensor = inverse_spread ** self.options["power"]
-        return (x - mean) * scale
+        corrected: Tensor = (x - mean) * inverse_spread ** self.options["power"]
+        return corrected
 
 
 class Context(Adapter):

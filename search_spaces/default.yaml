@@ -34,7 +34,7 @@ portfolio:
   - {graph: A, encoder: dense, width: 128, depth: 2, augmentation.noise: true}
   - {when: adapt, graph: Cy, adapter: context, encoder: dense, width: 128, depth: 2, augmentation.offset: true}
   - {graph: A-mix, encoder: dense, depth: 0, augmentation.offset: true}
-  - {when: signal, encoder: conv1d, length: 0.5}
+  - {when: signal, encoder: conv1d, length: 0.7, augmentation.shift.share: 0.1}
   - {graph: A, encoder: dense, width: 128, depth: 2, length: 1.5, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
   - {when: adapt, adapter: standardise, adapter.standardise.power: 0, encoder: dense, width: 128, augmentation.noise: true}
   - {graph: Ez, latent: gaussian}

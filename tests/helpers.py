@@ -54,3 +54,12 @@ def designs(draw, most_nodes=7):
             for name, gene in genome.genes.items()
         }
     )
+
+
+def recordings(groups=6, rows=40, seed=0):
+    """Three channels of noise, with a rhythm in the first or second by class, under each group's own gains."""
+    rng = np.random.default_rng(seed)
+    s, y = np.repeat(np.arange(groups), rows), rng.integers(2, size=groups * rows)
+    x = rng.normal(size=(len(s), 3, 64))
+    x[np.arange(len(s)), y] += 2 * np.sin(np.arange(64) + rng.uniform(0, 7, (len(s), 1)))
+    return (x * rng.uniform(0.8, 1.25, (groups, 3, 1))[s]).astype(np.float32), y, s

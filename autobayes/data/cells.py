@@ -74,6 +74,7 @@ def to_numbers(cells: "pd.Series[Any]", mark: Decimal = ".") -> tuple[NDArray[np
         return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(cells), bool)
     codes, uniques = pd.factorize(cells)
     bare = _bare(pd.Series([*uniques, ""], dtype=object))
+    bare = bare.replace({"(?i)^true$": "1", "(?i)^false$": "0"}, regex=True)
     is_number = bare.str.fullmatch(_NUMBER[mark])
     plain = bare.where(is_number).str.replace("," if mark == "." else ".", "").str.replace(",", ".")
     is_missing = bare.isin(MISSING) | bare.str.lower().isin((*MISSING_NUMBER, "inf", "-inf"))

@@ -3,12 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from autobayes.data.cells import categorise, fold_name, to_numbers
+from autobayes.data.cells import categorise, fold_name, text_of, to_numbers
 from autobayes.data.schema import Column, Schema, has_names, not_a_number
 from autobayes.errors import InputError, listing
 
@@ -23,13 +23,11 @@ def table_schema(frame: pd.DataFrame, targets: Mapping[str, Any]) -> tuple[Schem
     names = [str(name) for name in frame.columns]
     if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Several columns are named {listing(repeated)}. Give each its own name.")
-    copies = {name: np.asarray(values) for name, values in targets.items()}
     columns = []
     notes: dict[str, list[str]] = defaultdict(list)
     for position, name in enumerate(names):
         cells = frame.iloc[:, position]
-        copied = next((target for target, values in copies.items() if _same(cells, values)), None)
-        column, note = (None, f"Left out as a copy of {copied}") if copied else _judge(name, position, cells)
+        column, note = _judge(name, position, cells, targets)
         columns += [column] if column else []
         if note:
             notes[note].append(name)
@@ -39,11 +37,33 @@ def table_schema(frame: pd.DataFrame, targets: Mapping[str, Any]) -> tuple[Schem
     return Schema(modality="table", given_shape=(len(names),), columns=tuple(columns), named=has_names(frame)), lines
 
 
-def _same(cells: "pd.Series[Any]", values: Any) -> bool:
-    return bool(cells.iloc[:50].tolist() == values[:50].tolist() and cells.tolist() == values.tolist())
+def _likeness(cells: "pd.Series[Any]", target: "pd.Series[Any]") -> Literal["copy", "recoding"] | None:
+    """Whether the two sort the rows alike where both are known, and whether by the same values."""
+    for rows in (slice(50), slice(None)):  # Nearly every column differs in its first rows.
+        if (known := (cells.iloc[rows].notna().to_numpy() & target.iloc[rows].notna().to_numpy())).any():
+            (ours, our_values), (theirs, their_values) = (pd.factorize(c.iloc[rows][known]) for c in (cells, target))
+            if (ours != theirs).any():
+                return None
+    if not known.any() or len(our_values) < 2:
+        return None
+    same = all(text_of(a).casefold() == text_of(b).casefold() for a, b in zip(our_values, their_values, strict=True))
+    return "copy" if same else "recoding"
 
 
-def _judge(name: str, position: int, cells: "pd.Series[Any]") -> tuple[Column | None, str]:
+def _judge(name: str, position: int, cells: "pd.Series[Any]", targets: Mapping[str, Any]) -> tuple[Column | None, str]:
+    """The first of `targets` is the label."""
+    if cells.dtype == object and not all(map(pd.api.types.is_hashable, cells.dropna().iloc[:1000])):
+        return None, "Left out as holding lists rather than single values"
+    likeness = {target: _likeness(cells, values) for target, values in targets.items()}
+    if copied := next((target for target, kind in likeness.items() if kind == "copy"), None):
+        return None, f"Left out as a copy of {copied}"
+    column, note = _interpret(name, position, cells)
+    if column and next(iter(likeness.values())):
+        note = "Warning: these tell the label exactly, so ignore them if they are derived from it"
+    return column, note
+
+
+def _interpret(name: str, position: int, cells: "pd.Series[Any]") -> tuple[Column | None, str]:
     if pd.api.types.is_datetime64_any_dtype(cells):
         return None, "Left out as an identifier, date or free text"
     numbers, unreadable = to_numbers(cells)

@@ -13,7 +13,7 @@ from autobayes.data.columns import table_schema
 from autobayes.data.samples import Samples, find_column
 from autobayes.data.schema import Modality, Schema, array_modality, as_measurements
 from autobayes.data.targets import Nuisance, as_column, encode_labels, encode_nuisance
-from autobayes.data.windows import cut_windows, plan_windows
+from autobayes.data.windows import cut_windows, long_table, plan_windows
 from autobayes.errors import InputError, listing
 from autobayes.plugin import Value
 
@@ -88,10 +88,9 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
         if samples.x.ndim != 2:
             raise InputError(f"A window needs a table with a row for each sample; this has shape {samples.x.shape}.")
         names = [label, *node_types]
-        beside = {name: as_column(samples.column(name)[1], name, len(samples.x)).array for name in names}
-        frame = pd.DataFrame(samples.x).rename(columns=str).assign(**beside)
-        windowing, channels, window_notes = plan_windows(frame, roles.window, roles.stride, names, ignored)
-        samples = cut_windows(Samples(frame, rate=samples.rate), windowing, channels, names)
+        samples = long_table(samples, names)
+        windowing, channels, window_notes = plan_windows(samples, roles.window, roles.stride, names, ignored)
+        samples = cut_windows(samples, windowing, channels, names)
         notes += window_notes
 
     x = samples.x

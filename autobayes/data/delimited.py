@@ -16,6 +16,7 @@ from autobayes.data.cells import MISSING, Decimal, decimal_mark, fold_name, to_n
 from autobayes.errors import InputError
 
 _SEPARATORS = "\t;,|"
+_BLANK_ROW = re.compile(rb'(\n)[\t;,| "]+(?=[\r\n]|$)')
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 20_000
 
@@ -38,7 +39,7 @@ def parse_delimited(content: bytes, path: Path, text_columns: Collection[str]) -
         with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             frame = pd.read_csv(
-                io.BytesIO(content),
+                io.BytesIO(_BLANK_ROW.sub(rb"\1", content)),
                 sep=separator,
                 skiprows=skipped + 1,
                 names=range(len(header)),
@@ -52,13 +53,14 @@ def parse_delimited(content: bytes, path: Path, text_columns: Collection[str]) -
     except (ValueError, csv.Error, pd.errors.ParserWarning) as error:
         raise InputError(f"Cannot read {path} as a table: {str(error).strip()}") from None
 
-    frame = frame.dropna(how="all")
     repeated_header = frame[len(header) - 1].isin([header[-1]]) & frame[0].isin([header[0]])
     frame = frame[~repeated_header].reset_index(drop=True) if repeated_header.any() else frame
     if frame.empty:
         raise InputError(f"{path} has a header but no rows.")
     for i, dtype in enumerate(frame.dtypes):
-        if i not in text and not pd.api.types.is_numeric_dtype(dtype):
+        if i in text:
+            frame[i] = frame[i].str.strip()
+        elif not pd.api.types.is_numeric_dtype(dtype):
             frame[i] = _respelled(frame[i], mark, f"column {header[i]!r} of {path}")
     frame.columns = pd.Index([name or f"unnamed {i + 1}" for i, name in enumerate(header)])
     return frame.drop(columns=[c for c, name in zip(frame, header, strict=True) if not name and frame[c].isna().all()])

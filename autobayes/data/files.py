@@ -75,7 +75,9 @@ def _read_npz(path: Path) -> Samples:
     key = find_column("x", arrays)
     if key is None:
         raise InputError(f"{path} has no array 'x' of measurements. It holds: {listing(arrays)}.")
-    rates = next((np.unique(a) for name, a in arrays.items() if name in _RATE_KEYS and a.dtype.kind in "iuf"), ())
+    rates = next(
+        (np.unique(a) for name, a in arrays.items() if name in _RATE_KEYS and a.dtype.kind in "iuf"), np.empty(0)
+    )
     if arrays[key].ndim == 3 and len(rates) > 1:
         raise InputError(f"{path} mixes sampling rates ({listing(rates)}). Resample to one.")
     rate = float(rates[0]) if arrays[key].ndim == 3 and len(rates) else None

@@ -8,7 +8,7 @@ import pandas as pd
 
 from autobayes.data.cells import text_of
 from autobayes.data.samples import MOST_BYTES, Samples
-from autobayes.errors import InputError, reading
+from autobayes.errors import InputError, listing, reading
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _LONGEST_SIDE = 128
@@ -26,25 +26,26 @@ def read_images(folder: Path, table: pd.DataFrame | None, shape: tuple[int, ...]
 
     def opened(path: Path) -> Image.Image:
         with reading(path), Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-        # Pillow would clip 16-bit pixels rather than scale them.
-        return Image.fromarray((np.asarray(image) >> 8).astype(np.uint8)) if image.mode.startswith("I") else image
+            return ImageOps.exif_transpose(file)
 
+    kinds = [(image.size, image.mode[0]) for image in map(opened, paths[:: 1 + len(paths) // _INSPECTED])]
+    modes = {mode for _, mode in kinds}
+    is_deep = bool(modes & set("IF"))  # 16-bit or floating-point pixels, which bytes cannot hold.
     if shape is None:
-        kinds = [
-            (image.size, image.mode in ("1", "L", "LA"))
-            for image in map(opened, paths[:: 1 + len(paths) // _INSPECTED])
-        ]
         width, height = Counter(size for size, _ in kinds).most_common(1)[0][0]
         scale = min(1, _LONGEST_SIDE / max(width, height))
-        shape = (max(1, round(height * scale)), max(1, round(width * scale)), 1 if all(g for _, g in kinds) else 3)
+        shape = (max(1, round(height * scale)), max(1, round(width * scale)), 1 if modes <= set("1LIF") else 3)
     if len(shape) == 3 and shape[2] not in (1, 3):
         raise InputError(f"The model reads arrays of shape {shape}, which image files cannot supply.")
     if len(paths) * np.prod(shape) > MOST_BYTES:
         raise InputError(f"The images in {folder} would take more than {MOST_BYTES // 2**30} GB.")
-    x = np.empty((len(paths), *shape), np.uint8)
+    x = np.empty((len(paths), *shape), np.float32 if is_deep else np.uint8)
     for row, path in zip(x, paths, strict=True):
-        row[:] = np.reshape(opened(path).convert("RGB" if shape[2:] == (3,) else "L").resize(shape[1::-1]), shape)
+        image = opened(path)
+        if (image.mode[0] in "IF") != is_deep:
+            raise InputError(f"{folder} mixes 8-bit images with deeper ones, such as {path.name}. Convert them to one.")
+        mode = "RGB" if shape[2:] == (3,) else "F" if is_deep else "L"
+        row[:] = np.asarray(image.convert(mode).resize((shape[1], shape[0]))).reshape(shape)
     columns = {} if table is None else {str(name): values for name, values in table.items()}
     return Samples(x, columns, index={"file": [path.relative_to(folder).as_posix() for path in paths]})
 
@@ -59,9 +60,16 @@ def _named_by(table: pd.DataFrame, found: list[Path], folder: Path) -> list[Path
     def key_of(cell: object) -> str:
         return text_of(cell).replace("\\", "/").removeprefix("./").casefold()
 
-    keys = max((list(map(key_of, cells)) for _, cells in table.items()), key=lambda keys: len(lookup.keys() & keys))
-    if not lookup.keys() & keys:
+    def fit(keys: list[str]) -> tuple[int, bool]:
+        return len(lookup.keys() & keys), keys[0].endswith(_SUFFIXES)
+
+    columns = {str(name): list(map(key_of, cells)) for name, cells in table.items()}
+    keys = max(columns.values(), key=fit)
+    if not fit(keys)[0]:
         raise InputError(f"No column of the table in {folder} names its images.")
+    tied = {name: [lookup.get(key) for key in other] for name, other in columns.items() if fit(other) == fit(keys)}
+    if any(files != [lookup.get(key) for key in keys] for files in tied.values()):
+        raise InputError(f"The columns {listing(tied)} of the table in {folder} could each name the images. Keep one.")
     for row, key in enumerate(keys, 1):
         if len(lookup[key]) != 1:
             raise InputError(f"Row {row} of the table in {folder} names {key!r}, which fits {len(lookup[key])} images.")

@@ -15,6 +15,7 @@ Indices = NDArray[np.int64]
 SplitKind = Literal["group", "random"]
 
 FOLDS = 5
+_STRETCHES = 30
 ALWAYS_TRAINED = -1
 ANYONE = -2
 """A row whose group is unknown. It may be a held-out person's, so no scored network trains on it."""
@@ -55,6 +56,8 @@ def make_split(data: Dataset, kind: SplitKind, seed: int) -> Split:
     groups = data.nuisances[0] if data.nuisances else None
     grouped = groups is not None and kind == "group"
     owner = groups.codes if groups and grouped else np.arange(len(data.y))
+    if in_stretches := groups is None and kind == "group" and data.schema.windowing is not None:
+        owner = owner * _STRETCHES // len(owner)  # Neighbouring windows share samples, or nearly so.
     rows = np.flatnonzero((data.y != UNKNOWN) & (owner != UNKNOWN))
     n_owners = len(np.unique(owner[rows]))
     if groups and grouped and n_owners < 2:
@@ -86,6 +89,9 @@ def make_split(data: Dataset, kind: SplitKind, seed: int) -> Split:
     if groups and grouped:
         description = f"{layout} of whole {groups.name} groups"
         notes = _group_notes(data, n_owners)
+    elif in_stretches:
+        description = f"{layout} of stretches of consecutive windows"
+        notes = ["No nuisance was given, so the estimate is for other stretches of these recordings."]
     else:
         description = f"{layout} of random rows, stratified by class"
         notes = [
@@ -93,7 +99,7 @@ def make_split(data: Dataset, kind: SplitKind, seed: int) -> Split:
             if groups
             else "No nuisance was given, so the split is stratified and the estimate is for rows like these."
         ]
-    unit = groups.codes[rows] if groups else rows
+    unit = groups.codes[rows] if groups else owner[rows]
     return Split(fold, rows, block, unit, description, tuple(notes))
 
 
@@ -122,6 +128,8 @@ def _group_notes(data: Dataset, n_groups: int) -> list[str]:
     notes = []
     if n_groups < FOLDS:
         notes.append(f"With only {n_groups} groups there are {n_groups} folds, and the estimate is rough.")
+    if n_groups > len(data.y) / 2:
+        notes.append(f"Warning: most values of {groups.name} occur once, so this is no better than a random split.")
     known = (data.y != UNKNOWN) & (groups.codes != UNKNOWN)
     pairs = np.unique(data.y[known] * len(groups.levels) + groups.codes[known])
     holders = np.bincount(pairs // len(groups.levels), minlength=len(data.classes))

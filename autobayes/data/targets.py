@@ -72,7 +72,7 @@ def encode_labels(column: "pd.Series[Any]", name: str) -> tuple[NDArray[np.int64
     classes: Sequence[Value] = texts
     first_rows = np.unique(codes, return_index=True)[1][-len(texts) :]
     originals = [v.item() if isinstance(v, np.generic) else v for v in column.iloc[first_rows]]
-    if all(isinstance(value, bool | int | float) for value in originals):
+    if all(isinstance(value, bool | int | float) for value in originals) or all(isinstance(v, str) for v in originals):
         classes = originals
     return codes, tuple(classes), notes
 
@@ -91,6 +91,9 @@ def encode_nuisance(column: "pd.Series[Any]", name: str, node_type: str | None, 
     codes, levels, numbers = _sorted_levels(column, fold_case=True)
     if not levels:
         raise InputError(f"The nuisance {name!r} is empty.")
+    if numbers is not None:  # Likewise, 01 and 1 are one group.
+        numbers, first, merged = np.unique(numbers, return_index=True, return_inverse=True)
+        codes, levels = np.append(merged, UNKNOWN)[codes], [levels[i] for i in first]
     fractional = numbers is not None and (numbers != np.round(numbers)).any()
     default = "gaussian" if fractional and not held_out else "categorical"
     return Nuisance(name, node_type or default, codes, tuple(levels), numbers)

@@ -14,6 +14,7 @@ from autobayes.data.cells import categorise, fold_name, to_numbers
 from autobayes.data.columns import table_schema
 from autobayes.data.samples import MOST_BYTES, Samples, find_column
 from autobayes.data.schema import Column, Schema, Windowing
+from autobayes.data.targets import as_column
 from autobayes.errors import InputError, listing
 
 _RECORDING = re.compile(r"(recording|record|session|trial|run|file|segment|repetition|rep|block|take)(_?(id|no|name))?")
@@ -34,25 +35,45 @@ def windows_at(signal: NDArray[Any], starts: NDArray[Any], length: int) -> NDArr
     """(windows, channels, length) from a (time, channels) signal."""
     if 4 * len(starts) * length * signal.shape[1] > MOST_BYTES:
         raise InputError(f"The windows would take more than {MOST_BYTES // 2**30} GB. Use a larger --stride.")
-    return np.lib.stride_tricks.sliding_window_view(signal.astype(np.float32, copy=False), length, 0)[starts]
+    return np.asarray(np.lib.stride_tricks.sliding_window_view(signal, length, 0)[starts], np.float32)
 
 
 def windows(table: pd.DataFrame, length: int, stride: int | None = None, *, by: Sequence[str] = ()) -> Samples:
     """Windows of a long table, for `fit` and `predict`. `by` names the label and nuisance columns that it has."""
-    samples = Samples(table.rename(columns=str))
+    samples = long_table(Samples(table), ())
     targets = [samples.column(name)[0] for name in by]
-    plan, channels, notes = plan_windows(pd.DataFrame(samples.x), length, stride, targets, ())
+    plan, channels, notes = plan_windows(samples, length, stride, targets, ())
     return replace(cut_windows(samples, plan, channels, targets), notes=tuple(notes))
 
 
+def long_table(samples: Samples, targets: Collection[str]) -> Samples:
+    """One data frame, with those of the columns beside the measurements that bear on where windows lie."""
+    beside = {
+        name: as_column(values, name, len(samples.x)).array
+        for name, values in samples.columns.items()
+        if name in targets or _RECORDING.fullmatch(fold_name(name)) or _TIME.fullmatch(fold_name(name))
+    }
+    return Samples(pd.DataFrame(samples.x).rename(columns=str).assign(**beside), rate=samples.rate)
+
+
+def _is_clock(name: str, cells: "pd.Series[Any]") -> bool:
+    """Dates, or a column with a clock's name that seldom runs backwards: "T" may well be a temperature."""
+    if not _TIME.fullmatch(fold_name(name)):
+        return cells.dtype.kind in "Mm"
+    steps = np.diff(to_numbers(cells)[0])
+    return bool((steps < 0).sum() <= 0.2 * (steps > 0).sum())
+
+
 def plan_windows(
-    frame: pd.DataFrame, length: int, stride: int | None, targets: Collection[str], ignored: Collection[str]
+    samples: Samples, length: int, stride: int | None, targets: Collection[str], ignored: Collection[str]
 ) -> tuple[Windowing, tuple[str, ...], list[str]]:
-    """How to cut `frame`, its channels, and notes. A column that marks recordings counts even if it is ignored."""
-    if length < 2 or (stride := length if stride is None else stride) < 1:
+    """How to cut a long table, its channels, and notes. A column that marks recordings counts even if it is ignored."""
+    stride = length if stride is None else stride
+    if length < 2 or stride < 1:
         raise InputError("The window must be at least 2 rows, and the stride at least 1.")
+    frame = pd.DataFrame(samples.x)
     others = {str(name): cells for name, cells in frame.items() if str(name) not in targets}
-    clocks = [name for name, c in others.items() if _TIME.fullmatch(fold_name(name)) or c.dtype.kind in "Mm"]
+    clocks = [name for name, cells in others.items() if _is_clock(name, cells)]
 
     def marks_recordings(name: str, cells: "pd.Series[Any]") -> bool:
         if _RECORDING.fullmatch(fold_name(name)):
@@ -116,7 +137,7 @@ def _jumps(clock: "pd.Series[Any]", changes: NDArray[np.bool_], length: int) -> 
             stamps = pd.to_datetime(
                 clock.astype(str).str.replace(r"^\d+ days ", "", regex=True), errors="coerce", utc=True
             )
-        times = (stamps - stamps.min()).dt.total_seconds().to_numpy()
+        times = (stamps - stamps.min()).dt.total_seconds().to_numpy(np.float64)
     steps = np.diff(times)
     forward = (steps > 0) & ~changes
     if not forward.any():

@@ -11,7 +11,7 @@ from autobayes.data.cells import categorise
 from autobayes.data.files import read_file
 from autobayes.data.samples import Samples, find_column
 from autobayes.data.targets import UNKNOWN, as_column
-from autobayes.data.windows import cut_windows
+from autobayes.data.windows import cut_windows, long_table
 from autobayes.ensemble.predictor import Manifest, Predictor
 from autobayes.errors import InputError, listing
 
@@ -30,18 +30,18 @@ def conformed(samples: Samples, manifest: Manifest, adapt_by: str | None = None)
         )
     targets = [name for name in (manifest.label, *manifest.nuisances, adapt_by) if name]
     present = [found for name in targets if (found := find_column(name, samples.names))]
+    if schema.windowing and np.ndim(samples.x) == 2:
+        return cut_windows(long_table(samples, present), schema.windowing, schema.channels, present)
     if isinstance(samples.x, pd.DataFrame):
-        if schema.windowing:
-            return cut_windows(samples, schema.windowing, schema.channels, present)
-        if not schema.named:  # They would upset a match by position.
+        if not schema.named and samples.x.shape[1:] != schema.given_shape:  # They upset the match by position.
             columns = dict(samples.column(name) for name in present)
             x = samples.x.drop(columns=[name for name in columns if name in samples.x.columns])
             return replace(samples, x=x, columns=samples.columns | columns)
     elif schema.channels and samples.channels and schema.channels != samples.channels:
-        found = {name: find_column(name, samples.channels) for name in schema.channels}
-        if absent := [name for name, match in found.items() if match is None]:
+        matches = {name: find_column(name, samples.channels) for name in schema.channels}
+        if absent := [name for name, match in matches.items() if match is None]:
             raise InputError(f"The model needs channels that the data lacks: {listing(absent)}.")
-        return replace(samples, x=samples.x[:, [samples.channels.index(match) for match in found.values()]])
+        return replace(samples, x=np.take(samples.x, [samples.channels.index(m) for m in matches.values()], 1))
     return samples
 
 

@@ -3,9 +3,11 @@
 import functools
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -25,8 +27,17 @@ _TEMPERATURES = (0.4, 0.65, 1.0, 1.6, 2.5, 4.0)
 _CLEAR_WIN = 1.5
 """Standard errors by which a meta-learner must beat a simpler one."""
 
-BlockLosses = Mapping[int, Sequence[float]]
-"""For each trial's id, its selection loss in each block."""
+_CROWDING = 0.04
+"""The share by which a trial's loss is raised for each better one of its family."""
+
+
+class Contender(Protocol):
+    @property
+    def block_losses(self) -> Sequence[float]: ...
+
+    @property
+    def family(self) -> Hashable:
+        """Trials of one family make much the same mistakes."""
 
 
 def block_losses(metric: Metric, y: Labels, p: Probabilities, block: Indices) -> tuple[float, ...]:
@@ -39,13 +50,14 @@ def block_losses(metric: Metric, y: Labels, p: Probabilities, block: Indices) ->
     return tuple(losses)
 
 
-def shortlist(trials: BlockLosses, without: frozenset[int] = frozenset()) -> list[int]:
-    """The best trials' ids, best first, judged without some blocks."""
-
-    def loss(trial: int) -> tuple[float, int]:
-        return sum(value for block, value in enumerate(trials[trial]) if block not in without), trial
-
-    return sorted(trials, key=loss)[:SHORTLIST]
+def shortlist(trials: Mapping[int, Contender], without: frozenset[int] = frozenset()) -> list[int]:
+    """The best trials' ids, best first, judged without some blocks. No one family crowds out the others."""
+    losses = {i: sum(v for block, v in enumerate(t.block_losses) if block not in without) for i, t in trials.items()}
+    better: Counter[Hashable] = Counter()
+    for i in sorted(losses, key=lambda i: (losses[i], i)):
+        losses[i] *= 1 + _CROWDING * better[trials[i].family]
+        better[trials[i].family] += 1
+    return sorted(losses, key=lambda i: (losses[i], i))[:SHORTLIST]
 
 
 def clearly_better(losses: Sequence[float], others: Sequence[float], standard_errors: float) -> bool:
@@ -71,7 +83,7 @@ class CrossFit:
 
     def __init__(
         self,
-        trials: BlockLosses,
+        trials: Mapping[int, Contender],
         predictions: Callable[[int], Probabilities],
         y: Labels,
         block: Indices,

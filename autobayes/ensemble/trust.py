@@ -15,6 +15,7 @@ Array = NDArray[Any]
 
 _SUBSETS = 300
 _FEWEST_ROWS, _ENOUGH_ROWS, _MOST_ROWS = 4, 16, 400
+_ROWS_PER_CLASS = 4
 _DIRECTIONS = 3
 _PRIOR_LOG_ODDS = 1.0
 """Users mostly give an ordinary mix, which decides the matter where the rows cannot."""
@@ -28,7 +29,7 @@ def _signs(p: Array) -> Array:
     entropy = -(mix * np.log(mix)).sum()
     disagreement = entropy + (p * np.log(p.clip(1e-5))).sum(1).mean()
     directions = min(_DIRECTIONS, p.shape[1] - 1)
-    return np.r_[np.log(spreads[:directions] + 0.02), entropy, np.log(max(disagreement, 0) + 1e-3), 1.0]
+    return np.array([*np.log(spreads[:directions] + 0.02), entropy, np.log(max(disagreement, 0) + 1e-3), 1.0])
 
 
 def fit_trust(p: Array, y: Array, groups: Array) -> Array:
@@ -44,7 +45,7 @@ def fit_trust(p: Array, y: Array, groups: Array) -> Array:
         size = round(np.exp(rng.uniform(np.log(_ENOUGH_ROWS), np.log(_MOST_ROWS))))
         signs += [_signs(p[rng.choice(pool, size)]) for pool in (rows, rows[np.isin(y[rows], few)])]
     model = LogisticRegression(C=10, fit_intercept=False, solver="newton-cholesky").fit(signs, [1, 0] * _SUBSETS)
-    return np.r_[model.coef_[0, :-1], model.coef_[0, -1] + _PRIOR_LOG_ODDS].astype(np.float32)
+    return np.array([*model.coef_[0, :-1], model.coef_[0, -1] + _PRIOR_LOG_ODDS], np.float32)
 
 
 def trust(coefficients: Array, p: Array) -> float:
@@ -53,4 +54,5 @@ def trust(coefficients: Array, p: Array) -> float:
     if rows <= _FEWEST_ROWS:
         return 0.0
     ordinary = 0.5 + 0.5 * np.tanh(np.mean([_signs(fold) for fold in p], 0) @ coefficients / 2)
-    return float(ordinary * min(1, (rows - _FEWEST_ROWS) / (_ENOUGH_ROWS - _FEWEST_ROWS)))
+    enough = max(_ENOUGH_ROWS, _ROWS_PER_CLASS * p.shape[2])
+    return float(ordinary * min(1, (rows - _FEWEST_ROWS) / (enough - _FEWEST_ROWS)))

@@ -32,8 +32,7 @@ def assemble(run: Run, data: Dataset, learners: Sequence[str], seconds: float, d
     levels = groups.levels if groups else ()
 
     def cross_fit(pool: Sequence[Trial], until: float = deadline) -> CrossFit:
-        losses = {trial.id: trial.block_losses for trial in pool}
-        return CrossFit(losses, predictions, ledger.y, split.block, metric, learners, until)
+        return CrossFit({t.id: t for t in pool}, predictions, ledger.y, split.block, metric, learners, until)
 
     def members(ensemble: Ensemble) -> tuple[MemberSummary, ...]:
         return tuple(MemberSummary(trial=t, graph=trials[t].graph, weight=w) for t, w in ensemble.shares.items())

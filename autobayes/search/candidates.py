@@ -64,7 +64,7 @@ class _Draw:
             hyperparameter = self.domain.open[name]
             if name in self.pinned:
                 value = self.pinned[name]
-            elif name in self.fixed and self.fixed[name] in hyperparameter:
+            elif name in self.fixed and self._allows(name, self.fixed[name]):
                 value = self.fixed[name]
             elif self.suggest:
                 value = self.suggest(name, hyperparameter)
@@ -74,6 +74,10 @@ class _Draw:
                 value = hyperparameter.default
             self.point[name] = value
         return self.point[name]
+
+    def _allows(self, name: str, value: Value) -> bool:
+        """A number may lie outside the range that is searched by default, but not outside a user's limit."""
+        return value in self.domain.open[name] or not (isinstance(value, str) or name in self.domain.limits)
 
     def component(self, kind: str, name: str | None = None) -> Component:
         name = name or self.pick(kind)

@@ -1,6 +1,7 @@
 """A search space applied to one data set: which settings are open to the search."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,7 +75,10 @@ class Domain:
     def shapes_of(self, view: View) -> Shapes:
         key = view.model_dump_json()
         if key not in self._shapes:
-            self._shapes[key] = view.shapes(self.traits.shapes) if str(view) else self.traits.shapes
+            self._shapes[key] = self.traits.shapes
+            # A plugin that raises here raises again in its trial, which then fails alone.
+            with suppress(Exception):
+                self._shapes[key] = view.shapes(self.traits.shapes) if str(view) else self.traits.shapes
         return self._shapes[key]
 
     def _opening(self, entry: Mapping[str, Any]) -> Point | None:

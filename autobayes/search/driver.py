@@ -6,12 +6,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.splits import make_split
-from autobayes.ensemble.metrics import find_metric
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.errors import InputError
@@ -21,7 +20,8 @@ from autobayes.search.candidates import Candidate, draw
 from autobayes.search.domain import Domain, Traits
 from autobayes.search.executor import InProcess
 from autobayes.search.ledger import Ledger
-from autobayes.search.rounds import Round, Run
+from autobayes.search.ray_session import ray_session
+from autobayes.search.rounds import Executor, Round, Run
 from autobayes.search.sampler import Alternating
 from autobayes.search.screening import screen_then_train
 from autobayes.search.settings import SearchSettings
@@ -30,13 +30,13 @@ from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from autobayes.store.records import Trial
 from autobayes.training.batches import as_tensors
-from autobayes.training.hardware import find_devices
 from autobayes.training.population import is_convolutional
 
 logger = logging.getLogger("autobayes")
 
 _CLOSING_SECONDS = 1.5
 """For the estimate, saving, and the interpreter's exit."""
+_RAY_CLOSING_SECONDS = 2.0
 
 
 def search(
@@ -54,16 +54,16 @@ def search(
     space = load_space(settings.space)
     space = space if settings.latents is None else space.model_copy(update={"latents": settings.latents})
     learners = _meta_learners(space)
-    devices = find_devices(settings.device)
     split = make_split(data, settings.split, settings.seed)
     rows, shapes = as_tensors(data)
     if settings.adapt and not (data.nuisances and NODES.get(data.nuisances[0].node_type).discrete):
         raise InputError("Adapting needs groups to adapt to. Name their column with --nuisance.")
-    domains = [Domain(space, Traits.of(data, shapes), adaptive=a) for a in (False, True)[: 1 + settings.adapt]]
+    Domain(space, Traits.of(data, shapes))
     identity = data.fingerprint() | settings.model_dump(include={"seed", "metric", "split", "adapt"})
     identity["search space"] = "checksum " + hashlib.sha256(space.model_dump_json().encode()).hexdigest()[:16]
 
-    with folder.claim(identity), _stop_on_signals() as stop:
+    stop = threading.Event()
+    with _executor(settings, stop) as executor, folder.claim(identity), _stop_on_signals(stop):
         log = partial(_log, folder)
 
         def announce(trial: Trial) -> None:
@@ -71,27 +71,55 @@ def search(
             if on_trial:
                 on_trial(trial)
 
-        ledger = Ledger(TrialStore(folder.database), data, split, find_metric(settings.metric), started, announce)
+        ledger = Ledger(TrialStore(folder.database), data, split, settings, started, announce)
         log(f"{len(data.y)} rows of shape {shapes.row}, {shapes.n_classes} classes; {split.description}")
-        if ledger.trials:
-            log(f"Resuming after {len(ledger.trials)} trials")
+        if earlier := len(ledger.trials):
+            log(f"Resuming after {earlier} trials")
         stacking = min(0.03 * settings.budget, 20) * (1 + settings.adapt)
-        executor = InProcess(devices, stop, in_order=settings.trials is not None)
-        run = Run(settings, rows, split, ledger, executor, stop, settings.budget - stacking - _CLOSING_SECONDS)
-        _train(run, domains)
+        closing = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
+        run = Run(settings, rows, split, ledger, executor, stop, settings.budget - stacking - closing)
+        traits = Traits.of(data, shapes, executor.gpu_bytes)
+        _train(run, [Domain(space, traits, adaptive=a) for a in (False, True)[: 1 + settings.adapt]])
         if all(trial.adaptive for trial in ledger.finished()):
             if stop.is_set():
                 raise KeyboardInterrupt
-            raise InputError(f"Every trial failed. The first ended with {ledger.trials[0].error}")
-        predictor = assemble(run, data, learners, min(stacking, run.end + stacking - ledger.elapsed), dataset)
+            raise InputError(f"Every trial failed. The last ended with {ledger.trials[-1].error}")
+        if len(ledger.trials) == earlier and (saved := _saved(folder, ledger)):
+            log("Nothing is left to do. A larger --budget extends the search.")
+            return saved
+        # A repeatable run must not depend on how fast meta-learners happen to be fitted.
+        left = run.end + stacking - ledger.elapsed
+        predictor = assemble(run, data, learners, left if settings.trials else min(stacking, left), dataset)
         folder.save_predictor(predictor)
         log(f"Saved an ensemble of {len(predictor.manifest.members)} trials")
     return predictor
 
 
+def _saved(folder: RunFolder, ledger: Ledger) -> Predictor | None:
+    """The folder's ensemble, if it is sound and was built from all the trials."""
+    with suppress(InputError):
+        predictor = folder.load_predictor()
+        if predictor.manifest.summary.trials == sum(trial.status == "finished" for trial in ledger.trials):
+            return predictor
+    return None
+
+
+@contextmanager
+def _executor(settings: SearchSettings, stop: threading.Event) -> Iterator[Executor]:
+    if settings.ray is None:
+        yield InProcess(settings.device, settings.gpus_per_trial, stop, in_order=settings.trials is not None)
+        return
+    with ray_session(settings.ray):
+        from autobayes.search.ray_executor import OnRay
+
+        yield OnRay(settings.device, settings.gpus_per_trial, stop)
+
+
 def _train(run: Run, domains: list[Domain]) -> None:
     settings = run.settings
     sampler = Alternating(domains, settings.seed, run.ledger.at("full"), may_stall=settings.trials is None)
+    if any(trial.budget < settings.budget for trial in run.ledger.trials[-1:]):
+        sampler.renew_patience()
     if run.split.n_folds == 1 and is_convolutional(draw(domains[0], {"graph": "A"}).recipe.network):
         screen_then_train(run, domains[0], sampler.samplers[False])
 
@@ -122,9 +150,8 @@ def _log(folder: RunFolder, line: str) -> None:
 
 
 @contextmanager
-def _stop_on_signals() -> Iterator[threading.Event]:
+def _stop_on_signals(stop: threading.Event) -> Iterator[None]:
     """The first Ctrl-C or SIGTERM ends training, and the finished trials are stacked. A second is as usual."""
-    stop = threading.Event()
     in_main_thread = threading.current_thread() is threading.main_thread()
     previous = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if in_main_thread}
 
@@ -139,6 +166,6 @@ def _stop_on_signals() -> Iterator[threading.Event]:
     for number in previous:
         signal.signal(number, request_stop)
     try:
-        yield stop
+        yield
     finally:
         restore()

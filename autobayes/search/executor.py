@@ -1,10 +1,9 @@
-"""Run trials in this process, on every core or GPU."""
+"""Jobs, and running them in this process on every core or GPU."""
 
 import threading
 import time
-from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -13,8 +12,8 @@ from autobayes.data.splits import Split
 from autobayes.nets.network import Batch
 from autobayes.search.candidates import Candidate
 from autobayes.store.records import Stage
-from autobayes.training.hardware import usable_cores
-from autobayes.training.schedule import Allowance, Cancelled
+from autobayes.training.hardware import find_devices, usable_cores
+from autobayes.training.schedule import Allowance, Cancelled, GivenUp
 from autobayes.training.trial import Outcome, run_trial, viewer_of
 
 _MOST_THREADS_OF_TRIALS = 4
@@ -36,6 +35,7 @@ class Result:
     outcome: Outcome | None = None
     error: str | None = None
     stopped: bool = False
+    worker: str = ""
 
 
 class JobSource(Protocol):
@@ -52,25 +52,17 @@ class Workbench:
         self.rows, self.split = Batch(*(field.to(device) for field in rows)), split
         self.viewer = viewer_of(self.rows)
 
-    def attempt(
-        self, job: Job, stop: threading.Event | None = None, watch: Callable[[float], None] | None = None
-    ) -> Result:
+    def attempt(self, job: Job, stop: threading.Event | None = None) -> Result:
         """Run a job. Whatever goes wrong in it fails that trial alone."""
         start = time.monotonic()
         try:
+            recipe, limits = job.candidate.recipe, job.allowance
             outcome = run_trial(
-                self.rows,
-                self.split,
-                job.candidate.recipe,
-                seed=job.seed,
-                allowance=job.allowance,
-                stop=stop,
-                viewer=self.viewer,
-                watch=watch,
+                self.rows, self.split, recipe, seed=job.seed, allowance=limits, stop=stop, viewer=self.viewer
             )
         except Cancelled:
             raise
-        except TimeoutError as error:
+        except GivenUp as error:
             return Result(time.monotonic() - start, error=str(error), stopped=True)
         except Exception as error:
             return Result(time.monotonic() - start, error=f"{type(error).__name__}: {error}")
@@ -80,15 +72,19 @@ class Workbench:
 class InProcess:
     """Trials in threads. torch releases the interpreter's lock in kernels, and the data is never copied."""
 
-    def __init__(self, devices: Sequence[str], stop: threading.Event, *, in_order: bool) -> None:
-        """With `in_order`, results are handed over in the order of their jobs, which makes a run repeatable."""
-        self.cores = usable_cores()
-        self.devices = ["cpu"] * min(self.cores, _MOST_THREADS_OF_TRIALS) if devices == ["cpu"] else list(devices)
-        self.stop, self.in_order = stop, in_order
+    stops_weak_trials = False
 
-    @property
-    def workers(self) -> int:
-        return len(self.devices)
+    def __init__(self, device: str, gpus_per_trial: float, stop: threading.Event, *, in_order: bool) -> None:
+        """With `in_order`, results are handed over in the order of their jobs, which makes a run repeatable."""
+        self.stop, self.in_order = stop, in_order
+        self.cores, self.devices, self.gpu_bytes = usable_cores(), find_devices(device), 0
+        if self.devices == ["cpu"]:
+            self.devices *= min(self.cores, _MOST_THREADS_OF_TRIALS)
+        elif self.devices != ["mps"]:
+            smallest = min(torch.cuda.get_device_properties(gpu).total_memory for gpu in self.devices)
+            self.gpu_bytes = int(smallest * gpus_per_trial)
+            self.devices *= int(1 / gpus_per_trial)
+        self.workers = len(self.devices)
 
     def run(self, rows: Batch, split: Split, source: JobSource, most: int | None = None) -> None:
         """Run the source's jobs until it has no more, `most` at a time."""
@@ -96,7 +92,7 @@ class InProcess:
         benches = {device: Workbench(rows, split, device) for device in set(free)}
         running: dict[Future[Result], tuple[Job, str]] = {}
         threads = torch.get_num_threads()
-        pool = ThreadPoolExecutor(len(free), initializer=_prepare_thread, initargs=(max(1, self.cores // len(free)),))
+        pool = ThreadPoolExecutor(len(free), initializer=prepare_thread, initargs=(max(1, self.cores // len(free)),))
         try:
             while True:
                 while free and (job := source.next()):
@@ -109,7 +105,7 @@ class InProcess:
                 job, device = running.pop(future)
                 free.append(device)
                 if not isinstance(future.exception(), Cancelled):
-                    source.finished(job, future.result())
+                    source.finished(job, replace(future.result(), worker=device))
         except BaseException:
             self.stop.set()
             raise
@@ -118,6 +114,6 @@ class InProcess:
             torch.set_num_threads(threads)
 
 
-def _prepare_thread(threads: int) -> None:
+def prepare_thread(threads: int) -> None:
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # Confident softmax outputs underflow, and denormal arithmetic is slow.

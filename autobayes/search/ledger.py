@@ -10,8 +10,9 @@ import safetensors.torch
 from autobayes.data.dataset import Dataset
 from autobayes.data.splits import Split
 from autobayes.ensemble.crossfit import block_losses, shortlist
-from autobayes.ensemble.metrics import ACCURACY, Metric, Probabilities, class_prior, shifted
+from autobayes.ensemble.metrics import ACCURACY, Probabilities, class_prior, find_metric, shifted
 from autobayes.search.executor import Job, Result
+from autobayes.search.settings import SearchSettings
 from autobayes.store.database import Kind, TrialStore
 from autobayes.store.records import Stage, Trial
 from autobayes.training.population import State
@@ -23,12 +24,13 @@ class Ledger:
         store: TrialStore,
         data: Dataset,
         split: Split,
-        metric: Metric,
+        settings: SearchSettings,
         started: float,
         announce: Callable[[Trial], None],
     ) -> None:
         store.create()
-        self.store, self.split, self.metric, self.announce = store, split, metric, announce
+        self.store, self.split, self.metric, self.announce = store, split, find_metric(settings.metric), announce
+        self.budget = settings.budget
         self.y = data.y[split.rows]
         self.trials = store.trials()
         self.origin = started - max((trial.elapsed for trial in self.trials), default=0)
@@ -59,8 +61,10 @@ class Ledger:
             settings=candidate.point,
             recipe=candidate.recipe.model_dump(mode="json"),
             seed=job.seed,
+            worker=result.worker,
             seconds=result.seconds,
             elapsed=self.elapsed,
+            budget=self.budget,
             error=result.error,
         )
         tensors: dict[Kind, bytes] = {}
@@ -99,5 +103,5 @@ class Ledger:
 def _shortlisted(trials: list[Trial]) -> dict[int, Trial]:
     """The trials that can enter the row-wise ensemble or the adapted one."""
     pools = ([trial for trial in trials if not trial.adaptive], trials)
-    kept = {number for pool in pools for number in shortlist({trial.id: trial.block_losses for trial in pool})}
+    kept = {number for pool in pools for number in shortlist({trial.id: trial for trial in pool})}
     return {trial.id: trial for trial in trials if trial.id in kept}

@@ -15,13 +15,17 @@ from autobayes.search.ledger import Ledger
 from autobayes.search.settings import SearchSettings
 from autobayes.store.records import Stage, Trial
 from autobayes.training.schedule import Allowance
+from autobayes.training.trainer import CHECKPOINTS
 
 _HOPELESS_FAILURES = 12
+_RECENT, _FEWEST_CURVES = 100, 8
 
 
 class Executor(Protocol):
-    @property
-    def workers(self) -> int: ...
+    workers: int
+    gpu_bytes: int
+    """The memory that one trial has on its GPU, or 0."""
+    stops_weak_trials: bool
 
     def run(self, rows: Batch, split: Split, source: JobSource, most: int | None = None) -> None: ...
 
@@ -50,6 +54,7 @@ class Round:
     """The most seconds that one trial may take."""
     stage: Stage = "full"
     observe: Callable[[Trial], None] = lambda trial: None
+    _failures_in_a_row: int = 0
     _running: set[int] = field(default_factory=set)
 
     def play(self, rows: Batch | None = None, most: int | None = None) -> None:
@@ -59,11 +64,11 @@ class Round:
         ledger, settings = self.run.ledger, self.run.settings
         left = self.until - ledger.elapsed
         begun = len(ledger.trials) + len(self._running)
-        is_first = not begun
+        is_first = not self._running and not any(trial.status == "finished" for trial in ledger.trials)
         if self.run.stop.is_set() or begun >= (settings.trials or float("inf")):
             return None
         recent = ledger.trials[-_HOPELESS_FAILURES:]
-        if len(recent) == _HOPELESS_FAILURES and all(trial.status == "failed" for trial in recent):
+        if self._failures_in_a_row >= _HOPELESS_FAILURES:
             return None
         # Model A runs however little time there is. Others need a fair part of a usual trial's time.
         usual = [trial.seconds for trial in recent if trial.stage == self.stage and trial.status == "finished"]
@@ -74,9 +79,22 @@ class Round:
         number, ledger.next_id = ledger.next_id, ledger.next_id + 1
         self._running.add(number)
         seed = int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0])
-        allowance = Allowance(self.longest(candidate), self.until - ledger.elapsed, must_finish=is_first)
+        allowance = Allowance(self.longest(candidate), self.until - ledger.elapsed, is_first, self._floors(candidate))
         return Job(number, self.stage, candidate, seed, allowance)
+
+    def _floors(self, candidate: Candidate) -> tuple[float, ...]:
+        """After 40% and 60% of training, the lower quartile of recent trials of the same kind."""
+        kind = (self.stage, candidate.recipe.view.is_adaptive)
+        recent = [t for t in self.run.ledger.trials[-_RECENT:] if (t.stage, t.adaptive) == kind]
+        curves = [curve[1:3] for t in recent if len(curve := t.measurements.get("curve", ())) > len(CHECKPOINTS)]
+        if not self.run.executor.stops_weak_trials or candidate.is_baseline or len(curves) < _FEWEST_CURVES:
+            return ()
+        # Stopped trials count among the weakest quarter, or the floor would creep upwards.
+        stopped = sum(t.status == "stopped" for t in recent)
+        share = (len(recent) / 4 - stopped) / len(curves)
+        return (0.0, *np.quantile(curves, max(share, 0), axis=0).tolist())
 
     def finished(self, job: Job, result: Result) -> None:
         self._running.remove(job.id)
+        self._failures_in_a_row = 0 if result.outcome or result.stopped else self._failures_in_a_row + 1
         self.observe(self.run.ledger.record(job, result))

@@ -1,10 +1,12 @@
 """What to try next: model A, then the portfolio, then Optuna's proposals mixed with untried graphs."""
 
+import heapq
 import random
 import warnings
 from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import cast
 
 import optuna
@@ -22,6 +24,7 @@ from autobayes.training.trial import Recipe
 _BASELINE_SHARE = 0.12
 """Model A keeps being tuned too, or beating it would show nothing."""
 _ATTEMPTS = 200
+_MOST_REMEMBERED = 200
 _PROGRESS = 0.995
 """A loss counts as progress when it is below this share of the best so far."""
 
@@ -30,22 +33,24 @@ class Sampler:
     def __init__(self, domain: Domain, seed: int, earlier: Sequence[Trial] = ()) -> None:
         self.domain = domain
         self.rng = random.Random(f"{seed} {len(earlier)}")
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            tpe = optuna.samplers.TPESampler(seed=self.rng.getrandbits(32), multivariate=True, group=True)
-            self.study = optuna.create_study(sampler=tpe)
-        optuna.logging.set_verbosity(verbosity)
+        self._history: list[Trial] = []
+        self._study: optuna.Study | None = None
+        self._told = 0
         self.best: Trial | None = None
-        self._viewing: list[Trial] = []
         self._recipes: set[Hashable] = set()
         self._blueprints: set[Hashable] = set()
         self._observed = self._last_progress = 0
         self._progress_loss = float("inf")
-        self._openings = iter([self._plain, *domain.portfolio])
-        for trial in earlier:
+        tried = [trial for trial in earlier if trial.status != "failed"]  # What failed may work on a second go.
+        self._openings = chain(
+            [self._plain], (self._inherited(p) | p for p in domain.portfolio[max(0, len(tried) - 1) :])
+        )
+        for trial in tried:
             self._is_new(Recipe.model_validate(trial.recipe))
             self.observe(trial)
+
+    def renew_patience(self) -> None:
+        self._observed = self._last_progress = 0
 
     @property
     def stalled(self) -> bool:
@@ -62,14 +67,24 @@ class Sampler:
             return
         if self.best is None or trial.loss < self.best.loss:
             self.best = trial
-        if "front_end" in trial.settings or trial.adaptive:
-            self._viewing.append(trial)
         if trial.loss < _PROGRESS * self._progress_loss:
             self._progress_loss, self._last_progress = trial.loss, self._observed
+        self._history.append(trial)
+
+    def _informed_study(self) -> optuna.Study:
+        """TPE slows with every trial that it knows, so a long search keeps only the best and the latest."""
+        if self._study is None or len(self._history) > _MOST_REMEMBERED:
+            if len(self._history) > _MOST_REMEMBERED:
+                older, latest = self._history[: -_MOST_REMEMBERED // 2], self._history[-_MOST_REMEMBERED // 2 :]
+                self._history = heapq.nsmallest(_MOST_REMEMBERED // 4, older, key=lambda trial: trial.loss) + latest
+            self._study, self._told = _new_study(self.rng.getrandbits(32)), 0
         space = self.domain.open
-        params = {name: value for name, value in trial.settings.items() if name in space and value in space[name]}
-        distributions = {name: _distribution(space[name]) for name in params}
-        self.study.add_trial(optuna.create_trial(params=params, distributions=distributions, value=trial.loss))
+        for trial in self._history[self._told :]:
+            params = {name: value for name, value in trial.settings.items() if name in space and value in space[name]}
+            distributions = {name: _distribution(space[name]) for name in params}
+            self._study.add_trial(optuna.create_trial(params=params, distributions=distributions, value=trial.loss))
+        self._told = len(self._history)
+        return self._study
 
     def _is_new(self, recipe: Recipe) -> bool:
         identity = (recipe.network.blueprint.key, recipe.model_dump_json(exclude={"network": {"blueprint"}}))
@@ -81,7 +96,7 @@ class Sampler:
     def _attempts(self) -> Iterator[Candidate]:
         domain = self.domain
         for point in self._openings:
-            yield draw(domain, self._inherited(point) | point)
+            yield draw(domain, point)
         if domain.space.graphs == "all" and self.rng.random() < domain.space.explore:
             yield from self._untried_graphs()
         tunes_baseline = domain.space.graphs == "all" and not domain.adaptive and self.rng.random() < _BASELINE_SHARE
@@ -95,7 +110,7 @@ class Sampler:
         if self.best and point["graph"] != "A":
             found |= {name: value for name, value in self.best.settings.items() if name.startswith("augmentation.")}
         for names in (("front_end", "second_front_end"), ("adapter", "alignment")):
-            trials = [trial for trial in self._viewing if names[0] in trial.settings]
+            trials = [trial for trial in self._history if names[0] in trial.settings]
             if trials and not set(names) & set(point):
                 best = min(trials, key=lambda trial: trial.loss)
                 found |= {name: value for name, value in best.settings.items() if name.startswith(names)}
@@ -128,10 +143,11 @@ class Sampler:
                 yield draw(self.domain, best | genes)
 
     def _suggested(self, fixed: Point) -> Candidate:
-        asked = self.study.ask()
+        study = self._informed_study()
+        asked = study.ask()
         candidate = draw(self.domain, fixed, partial(_suggest, asked))
         # Results reach the study through `observe` alone, so a resumed search learns just the same.
-        self.study.tell(asked, state=optuna.trial.TrialState.FAIL)
+        study.tell(asked, state=optuna.trial.TrialState.FAIL)
         return candidate
 
     def _at_random(self, name: str, hyperparameter: Hyperparameter) -> Value:
@@ -141,6 +157,16 @@ class Sampler:
         share = self.rng.random()
         value: float = h.low * (h.high / h.low) ** share if h.log else h.low + (h.high - h.low) * share
         return round(value) if h.whole else value
+
+
+def _new_study(seed: int) -> optuna.Study:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            return optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, multivariate=True, group=True))
+    finally:
+        optuna.logging.set_verbosity(verbosity)
 
 
 def _distribution(h: Hyperparameter) -> BaseDistribution:
@@ -177,3 +203,7 @@ class Alternating:
 
     def observe(self, trial: Trial) -> None:
         self.samplers[trial.adaptive].observe(trial)
+
+    def renew_patience(self) -> None:
+        for sampler in self.samplers.values():
+            sampler.renew_patience()

@@ -26,14 +26,20 @@ class Trial(BaseModel, frozen=True):
     """Its point in the search space."""
     recipe: dict[str, Any]
     seed: int
+    worker: str = ""
     seconds: float
     elapsed: float
     """How much of the run's budget was spent when it ended."""
+    budget: float = 0
     accuracy: float | None = None
     score: float | None = None
     block_losses: tuple[float, ...] = ()
     measurements: dict[str, Any] = {}
     error: str | None = None
+
+    @property
+    def family(self) -> tuple[object, ...]:
+        return self.view, self.settings.get("encoder"), self.settings.get("depth")
 
     @property
     def loss(self) -> float:

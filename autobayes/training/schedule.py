@@ -14,9 +14,13 @@ class Cancelled(Exception):
     """The search was told to stop."""
 
 
+class GivenUp(Exception):
+    """The trial was not worth finishing."""
+
+
 @dataclass(frozen=True)
 class Allowance:
-    """The time that a trial may take."""
+    """The time that a trial may take, and what it must show to keep it."""
 
     training: float = math.inf
     """Seconds for training."""
@@ -24,6 +28,8 @@ class Allowance:
     """Seconds for training and for any front ends that are not cached yet."""
     must_finish: bool = False
     """Whether it is the search's only hope of a result, and so may overrun."""
+    floors: tuple[float, ...] = ()
+    """The accuracy that it needs at each point of its learning curve."""
 
 
 @dataclass

@@ -16,8 +16,8 @@ from autobayes.nets.spec import LossWeights, NetworkSpec, Settings
 from autobayes.training.batches import Feed, take
 from autobayes.training.population import Committee, State, is_convolutional, select
 from autobayes.training.probe import Leakage, probe
-from autobayes.training.schedule import Allowance, Cancelled, Schedule
-from autobayes.training.trainer import CHECKPOINTS, Training, train
+from autobayes.training.schedule import Allowance, Cancelled, GivenUp, Schedule
+from autobayes.training.trainer import Training, train
 from autobayes.training.views import View, Viewer
 
 _SAMPLE_CELLS = 2**22
@@ -41,7 +41,7 @@ class Measurements(Settings, frozen=True):
     steps: int
     """Steps taken, which are fewer than planned when time ran short."""
     curve: tuple[float, ...]
-    """The first fold's held-out accuracy after each fifth of training. Nothing is chosen by it."""
+    """The first fold's held-out accuracy after each fifth of training. No weights are chosen by it."""
     leakage: tuple[Leakage, ...]
     parameters: int
     """Weights in one inference network."""
@@ -70,11 +70,10 @@ def run_trial(
     allowance: Allowance = _UNLIMITED,
     stop: threading.Event | None = None,
     viewer: Viewer | None = None,
-    watch: Callable[[float], None] | None = None,
 ) -> Outcome:
     """Train every fold's replicas on the device that holds `rows`.
 
-    `viewer` is a cache of views of `rows`. `watch` is given each point of the learning curve, and may raise.
+    `viewer` is a cache of views of `rows`.
     """
     start, stop = time.monotonic(), stop or threading.Event()
 
@@ -83,11 +82,12 @@ def run_trial(
             raise Cancelled
         spent = time.monotonic() - start
         if not allowance.must_finish and spent > _VIEW_SHARE * allowance.total * min(1, done + 0.1):
-            raise TimeoutError("its front end would not be ready in time")
+            raise GivenUp("its front end would not be ready in time")
 
     rows = rows._replace(x=(viewer or viewer_of(rows))(recipe.view, pace))
     deadline = min(time.monotonic() + allowance.training, start + allowance.total)
     replicas, n_folds = recipe.training.replicas, split.n_folds
+    size = n_folds * replicas
     # Rows of unknown group could inflate the score, so they train only twins that ship but are not scored.
     twins = (False, True) if (split.fold == ANYONE).any() and not recipe.view.is_adaptive else (False,)
     pools = [split.training_rows(fold, anyone=twin) for twin in twins for fold in range(n_folds)]
@@ -101,26 +101,27 @@ def run_trial(
     def measure(state: State) -> None:
         guesses = committee(select(state, slice(1)), monitored.x)[0].argmax(1)
         curve.append((guesses == monitored.codes[:, 0]).float().mean().item())
-        if watch and len(curve) <= len(CHECKPOINTS):
-            watch(curve[-1])
+        if len(curve) <= len(allowance.floors) and curve[-1] < allowance.floors[len(curve) - 1]:
+            raise GivenUp("it was among the weakest at this point of training")
 
     def train_all(at_once: int) -> tuple[State, int]:
         networks, feeds = build_members(rows, pools, recipe, seed)
-        training = _fitted_to(recipe.training, feeds)
-        # Predicting a row costs about half as much as training on it.
-        spare = (len(split.rows) / n_folds + 2 * few / len(networks)) / training.batch_size / 2
         states, steps = [], []
         curve.clear()
-        for first in range(0, len(networks), at_once):
-            now, chosen = time.monotonic(), slice(first, first + at_once)
-            until = now + (deadline - now) * len(networks[chosen]) / (len(networks) - first)
-            schedule = Schedule(training.steps, until, spare, _FEWEST_STEPS * allowance.must_finish, stop)
-            watcher = None if first else measure
-            states.append(train(networks[chosen], feeds[chosen], rows, training, schedule, seed, watcher))
-            steps.append(schedule.taken)
+        for start in range(0, len(networks), size):  # Twins have other rows, so they are a population of their own.
+            training = _fitted_to(recipe.training, feeds[start : start + size])
+            # Predicting a row costs about half as much as training on it.
+            spare = (len(split.rows) / n_folds + 2 * few / len(networks)) / training.batch_size / 2
+            for first in range(start, start + size, at_once):
+                now, chosen = time.monotonic(), slice(first, min(first + at_once, start + size))
+                until = now + (deadline - now) * len(networks[chosen]) / (len(networks) - first)
+                schedule = Schedule(training.steps, until, spare, _FEWEST_STEPS * allowance.must_finish, stop)
+                watch = None if first else measure
+                states.append(train(networks[chosen], feeds[chosen], rows, training, schedule, seed, watch))
+                steps.append(schedule.taken)
         return {name: torch.cat([state[name] for state in states]) for name in states[0]}, min(steps)
 
-    state, steps = _within_memory(train_all, 1 if is_convolutional(recipe.network) else len(pools) * replicas)
+    state, steps = _within_memory(train_all, 1 if is_convolutional(recipe.network) else size)
     state, diverged = _survivors(state, replicas)
     measure(state)
 
@@ -140,7 +141,7 @@ def run_trial(
         parameters=sum(parameter.numel() for parameter in committee.template.parameters()),
         diverged=diverged,
     )
-    shipped = select(state, slice(-n_folds * replicas, None))
+    shipped = select(state, slice(-size, None))
     return Outcome({name: t.cpu().contiguous() for name, t in shipped.items()}, predictions, measurements)
 
 

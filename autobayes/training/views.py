@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -64,45 +64,48 @@ class Viewer:
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def __call__(self, view: View, pace: Pace = lambda done: None) -> Tensor:
-        if view.front_ends:
-            x = torch.cat([f for part in view.parts or [()] for f in self.features(view, part, pace)], 1)
-        else:
-            x = self._aligned(view)
-        return self._adapted(view.adapter, view.model_dump_json(), x) if view.adapter else x
+        if not view.front_ends:
+            return self._by_group(self.x, partial(self._adapted_raw, view), pace) if view.is_adaptive else self.x
+        x = torch.cat([f for part in view.parts or [()] for f in self.features(view, part, pace)], 1)
+        return self._by_group(x, partial(self._adapted, view.adapter, view.model_dump_json())) if view.adapter else x
 
     def features(self, view: View, part: tuple[int, ...], pace: Pace = lambda done: None) -> list[Tensor]:
         def compute(component: Component) -> Tensor:
-            front_end, x = FRONT_ENDS.create(component, view.rate), self._aligned(view)
-            step, out = max(1, _CELLS_AT_ONCE // math.prod(x.shape[1:])), None
-            for start in range(0, len(x), step):
-                pace(start / len(x))
-                rows = x[start : start + step]
-                features = front_end(without_gaps(rows[:, list(part)] if part else rows))
-                out = features.new_empty(len(x), features.shape[1]) if out is None else out
-                out[start : start + step] = features
-            assert out is not None
-            return out
+            front_end = FRONT_ENDS.create(component, view.rate)
+
+            def of(rows: Tensor, pace: Pace = lambda done: None) -> Tensor:
+                chunks = torch.arange(len(rows)).split(max(1, _CELLS_AT_ONCE // math.prod(rows.shape[1:])))
+                return _gathered(rows, chunks, lambda x: front_end(without_gaps(x[:, list(part)] if part else x)), pace)
+
+            if view.alignment is None:
+                return of(self.x, pace)
+            return self._by_group(self.x, lambda rows: of(self._aligned(view, rows)), pace)
 
         return [self._cached(repr((view.alignment, c, part)), partial(compute, c)) for c in view.front_ends]
 
-    def _aligned(self, view: View) -> Tensor:
-        key = repr(view.alignment)
-        return self._cached(key, partial(self._adapted, view.alignment, key, self.x)) if view.alignment else self.x
-
-    def _adapted(self, component: Component, key: str, x: Tensor) -> Tensor:
-        adapter = ADAPTERS.create(component)
+    def _by_group(self, x: Tensor, step: Callable[[Tensor], Tensor], pace: Pace = lambda done: None) -> Tensor:
         if self.groups is None:
-            if key not in self.summaries:
-                self.summaries[key] = adapter.summarise(x.float()).contiguous()
-            return adapter.apply(x.float(), self.summaries[key])
-        out = None
-        for places in self.groups.argsort(stable=True).split(self.groups.unique(return_counts=True)[1].tolist()):
-            rows = x[places].float()
-            rows = adapter.apply(rows, adapter.summarise(rows))
-            out = rows.new_empty(len(x), *rows.shape[1:]) if out is None else out
-            out[places] = rows
-        assert out is not None
-        return out
+            return step(x)
+        groups = self.groups.argsort(stable=True).split(self.groups.unique(return_counts=True)[1].tolist())
+        return _gathered(x, groups, step, pace)
+
+    def _aligned(self, view: View, rows: Tensor) -> Tensor:
+        return self._adapted(view.alignment, repr(view.alignment), rows)
+
+    def _adapted_raw(self, view: View, rows: Tensor) -> Tensor:
+        """Each running trial holds its own copy of this, so a large one is kept at half precision."""
+        rows = self._adapted(view.adapter, view.model_dump_json(), self._aligned(view, rows))
+        return rows.bfloat16() if 4 * self.x.numel() > _CACHE_BYTES else rows
+
+    def _adapted(self, component: Component | None, key: str, rows: Tensor) -> Tensor:
+        """One group's rows, corrected."""
+        if component is None:
+            return rows
+        adapter, rows = ADAPTERS.create(component), rows.float()
+        summaries = self.summaries if self.groups is None else {}
+        if key not in summaries:
+            summaries[key] = adapter.summarise(rows).contiguous()
+        return adapter.apply(rows, summaries[key])
 
     def _cached(self, key: str, compute: Callable[[], Tensor]) -> Tensor:
         with self._guard:
@@ -113,6 +116,18 @@ class Viewer:
             with self._guard:
                 self._cache.pop(key, None)
                 self._cache[key] = value  # Last in the order of eviction.
-                while sum(t.nbytes for t in self._cache.values()) > max(_CACHE_BYTES, self.x.nbytes):
+                while sum(t.nbytes for t in self._cache.values()) > max(_CACHE_BYTES, self.x.nbytes // 2):
                     del self._cache[next(iter(self._cache))]
         return value
+
+
+def _gathered(x: Tensor, pieces: Sequence[Tensor], step: Callable[[Tensor], Tensor], pace: Pace) -> Tensor:
+    """`step` of each piece of the rows, put back in their order."""
+    out = None
+    for i, places in enumerate(pieces):
+        pace(i / len(pieces))
+        result = step(x[places])
+        out = result.new_empty(len(x), *result.shape[1:]) if out is None else out
+        out[places] = result
+    assert out is not None
+    return out

@@ -44,7 +44,7 @@ class _Faces(Recordings):
     def harmonise(self, recordings: dict[Path, Samples]) -> dict[Path, Samples]:
         """Patients have different electrodes, so each keeps as many of the first as all of them have."""
         common = min(samples.x.shape[1] for samples in recordings.values())
-        return {path: replace(samples, x=samples.x[:, :common]) for path, samples in recordings.items()}
+        return {path: replace(samples, x=np.asarray(samples.x)[:, :common]) for path, samples in recordings.items()}
 
 
 class FacesBasic(_Faces):

@@ -30,7 +30,8 @@ class Stress(Recordings):
         seconds = min(fast.sig_len // rate, slow.sig_len)
         x = np.hstack([fast.p_signal[: seconds * rate].reshape(seconds, rate, -1).mean(1), slow.p_signal[:seconds]])
         edges = [*(marks.sample // rate), seconds]
-        rows, labels = [], []
+        rows: list[int] = []
+        labels: list[str] = []
         for state in _STATES:
             stages = [range(edges[i], edges[i + 1]) for i, note in enumerate(marks.aux_note) if note == state]
             # Relax comes four times. The first, short EmotionalStress is only the instructions.

@@ -7,12 +7,12 @@ from torch import Tensor
 
 from autobayes import MetaLearner
 
-_MOST_AVERAGED = 10
+_MOST_AVERAGED = 8
 _ROUNDS = 16
 
 
 class Average(MetaLearner):
-    """The plain mean of the better half of the members, ten at most."""
+    """The plain mean of the members that go best together: half of them, and eight at most."""
 
     priority = 4
     shares: Tensor
@@ -22,8 +22,17 @@ class Average(MetaLearner):
         self.register_buffer("shares", torch.zeros(n_members))
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
-        count = min(_MOST_AVERAGED, (self.n_members + 1) // 2)
-        self.shares[:count] = 1 / count
+        self._select(posteriors, labels, min(_MOST_AVERAGED, (self.n_members + 1) // 2), most_each=1)
+
+    def _select(self, posteriors: Tensor, labels: Tensor, rounds: int, most_each: int) -> None:
+        """Each round adds the member that most lowers the mean's Brier score."""
+        errors = posteriors - torch.nn.functional.one_hot(labels, self.n_classes)[:, None]
+        # The Brier score of any mixture is a quadratic form in this small matrix.
+        gram = torch.einsum("nac,nbc->ab", errors, errors)
+        counts = torch.zeros(self.n_members)
+        for _ in range(rounds):
+            counts[(2 * gram @ counts + gram.diagonal()).masked_fill(counts >= most_each, torch.inf).argmin()] += 1
+        self.shares.copy_(counts / rounds)
 
     def forward(self, posteriors: Tensor) -> Tensor:
         return (posteriors * self.shares[:, None]).sum(1).log()
@@ -33,15 +42,9 @@ class Average(MetaLearner):
 
 
 class Greedy(Average):
-    """Forward selection with replacement (Caruana et al. 2004), by the Brier score."""
+    """Forward selection with replacement (Caruana et al. 2004), which weights the members."""
 
     priority = 3
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
-        errors = posteriors - torch.nn.functional.one_hot(labels, self.n_classes)[:, None]
-        # The Brier score of any mixture is a quadratic form in this small matrix.
-        gram = torch.einsum("nac,nbc->ab", errors, errors)
-        counts = torch.zeros(self.n_members)
-        for _ in range(_ROUNDS):
-            counts[(2 * gram @ counts + gram.diagonal()).argmin()] += 1
-        self.shares.copy_(counts / _ROUNDS)
+        self._select(posteriors, labels, _ROUNDS, most_each=_ROUNDS)

@@ -12,7 +12,7 @@ from tests.helpers import dataset, people
 def test_columns_are_imputed_encoded_or_left_out_and_the_notes_say_which():
     x, y, s = people()
     frame = pd.DataFrame(
-        {"row": range(len(y)), "a": x[:, 0], "site": np.where(y, "North", "south"), "one": 1, "who": s}
+        {"row": range(len(y)), "a": x[:, 0], "site": np.where(x[:, 1] > 0, "North", "south"), "one": 1, "who": s}
     )
     frame.loc[3, "a"], frame.loc[4, "site"] = np.nan, "NORTH"
     data = dataset(frame, y, s=s)
@@ -101,3 +101,25 @@ def test_a_large_image_set_has_one_holdout_cut_into_blocks_of_whole_groups():
     assert (split.n_folds, split.n_blocks) == (1, 5)
     assert not set(s[split.training_rows(0)]) & set(s[split.rows])
     assert pd.Series(split.block).groupby(s[split.rows]).nunique().max() == 1
+
+
+def test_copies_of_a_target_are_found_in_any_spelling_and_a_recoded_label_is_flagged():
+    x, y, s = people()
+    frame = pd.DataFrame({"a": x[:, 0], "twin": y, "name": np.array(["no", "yes"])[y], "vector": list(x)})
+    frame = frame.convert_dtypes()
+    frame.loc[0, ["a", "twin"]] = pd.NA
+    data = dataset(frame, y.astype(str), s=s)
+    assert [column.name for column in data.schema.columns] == ["a", "name"]
+    assert any(note.startswith("Warning") and note.endswith(": name.") for note in data.notes)
+
+
+def test_one_number_spelled_two_ways_is_one_group_and_labels_keep_their_spelling():
+    x, y, s = people()
+    data = dataset(x, np.array([" <=50K", "2.0"])[y], s=[f"{g:0{1 + i % 2}}" for i, g in enumerate(s)])
+    assert (data.nuisances[0].codes.tolist(), set(data.classes)) == (s.tolist(), {" <=50K", "2.0"})
+
+
+def test_a_column_of_booleans_may_gain_a_gap():
+    x, y, _ = people()
+    schema = dataset(pd.DataFrame({"flag": x[:, 0] > 0}), y).schema
+    np.testing.assert_array_equal(schema.encode(pd.DataFrame({"flag": [True, None, "FALSE"]})), [[1], [np.nan], [0]])

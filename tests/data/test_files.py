@@ -125,3 +125,8 @@ def test_downloads_are_verified_and_a_failure_says_what_to_put_where(tmp_path, m
         server.shutdown()
         server.server_close()
     assert path.read_bytes() == b"content"
+
+
+def test_a_row_of_missing_values_is_still_a_row(tmp_path):
+    (tmp_path / "a.csv").write_text("a,b\n1,2\nNA,NA\n,\n3,4\n")
+    np.testing.assert_array_equal(read_file(tmp_path / "a.csv").x, [[1, 2], [np.nan, np.nan], [3, 4]])

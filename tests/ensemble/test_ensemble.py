@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn import metrics
 
-from autobayes.ensemble.crossfit import CrossFit, block_losses
+from autobayes.ensemble.crossfit import CrossFit, block_losses, shortlist
 from autobayes.ensemble.estimate import gain, score
 from autobayes.ensemble.metrics import ACCURACY, METRICS
 from autobayes.ensemble.stack import META_LEARNERS
@@ -17,7 +19,9 @@ LEARNERS = list(META_LEARNERS.available())
 def cross_fit(predictions, y, learners=LEARNERS[:1], metric=ACCURACY, **options):
     block = np.arange(len(y)) * 5 // len(y)
     predictions = [np.float32(p) for p in predictions]
-    losses = {i: block_losses(metric, y, p, block) for i, p in enumerate(predictions)}
+    losses = {
+        i: SimpleNamespace(block_losses=block_losses(metric, y, p, block), family=i) for i, p in enumerate(predictions)
+    }
     return CrossFit(losses, predictions.__getitem__, y, block, metric, learners, **options)
 
 
@@ -118,3 +122,12 @@ def test_the_gain_is_a_paired_t_interval_and_the_worst_group_is_named():
     assert (found.verdict, gain(ACCURACY, y, baseline, p, unit).verdict) == ("helped", "hurt")
     assert gain(ACCURACY, y, p, p, unit).verdict == "did not matter"
     assert score(ACCURACY, y, p, unit, "abcdef").worst_group.group == "c"
+
+
+@given(st.lists(st.tuples(st.floats(0.1, 0.3), st.integers(0, 3)), min_size=25, max_size=70))
+def test_a_trial_that_leaves_the_shortlist_never_returns(trials):
+    everything, kept = {}, {}
+    for i, (loss, family) in enumerate(trials):
+        everything[i] = kept[i] = SimpleNamespace(block_losses=[loss], family=family)
+        kept = {j: kept[j] for j in shortlist(kept)}
+    assert list(kept) == shortlist(everything)

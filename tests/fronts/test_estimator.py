@@ -3,6 +3,7 @@ import pickle
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -86,3 +87,9 @@ def test_a_wrong_option_is_refused_before_any_folder_exists(tmp_path, options, m
     with pytest.raises(InputError, match=message):
         AutoBayesClassifier(out=tmp_path / "run", **options).fit(TRAIN, "state", nuisance="subject")
     assert not (tmp_path / "run").exists()
+
+
+def test_features_named_like_the_default_targets_are_kept(tiny_space):
+    x, y, s = people()
+    frame = pd.DataFrame(x, columns=["y", "s", "x", "z"])
+    assert AutoBayesClassifier(trials=2, space=tiny_space).fit(frame, y, nuisance=s).score(frame, y) > 0.9

@@ -4,16 +4,19 @@ import sqlite3
 
 import numpy as np
 import pytest
+import sqlalchemy
 
 import autobayes
 from autobayes.data import splits
 from autobayes.errors import InputError
 from autobayes.nets.censors import CENSORS
+from autobayes.nets.front_ends import FRONT_ENDS
 from autobayes.search.driver import search
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
-from tests.helpers import dataset, people
+from autobayes.training.optimizers import OPTIMIZERS
+from tests.helpers import dataset, people, recordings
 
 X, Y, S = people()
 DATA = dataset(X, Y, s=S)
@@ -142,3 +145,40 @@ def test_stress_generalises_to_new_subjects(run, real_data):
         x, y, s = file["x"], file["y"], file["s"]
     predictor, _ = run(dataset(x, y, s=s), trials=2, space="default")
     assert 0.62 < predictor.manifest.summary.estimate.accuracy < 0.75
+
+
+def test_a_larger_budget_extends_a_finished_run_and_the_same_one_does_not(run):
+    _, first = run(budget=0.001)
+    assert run(budget=0.001)[1] == first
+    _, extended = run(budget=600, trials=3)
+    assert len(extended) == 3 and extended[0] == first[0]
+    assert extended[1].elapsed > first[0].elapsed
+
+
+def test_a_full_disk_stops_the_search_and_keeps_the_finished_trials(run, tmp_path):
+    def limit_pages(connection, _):
+        connection.execute("pragma max_page_count = 30")
+
+    sqlalchemy.event.listen(sqlalchemy.Engine, "connect", limit_pages)
+    try:
+        with pytest.raises(InputError, match="disk is full"):
+            run(trials=40)
+    finally:
+        sqlalchemy.event.remove(sqlalchemy.Engine, "connect", limit_pages)
+    kept = TrialStore(tmp_path / "run/trials.sqlite").trials()
+    assert kept and run(trials=len(kept) + 1)[1][:-1] == kept
+
+
+def test_a_run_in_which_everything_failed_can_be_resumed(run, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(OPTIMIZERS.get("adamw"), "build", lambda *_: 1 / 0)
+        with pytest.raises(InputError, match=r"Every trial failed.*ZeroDivisionError"):
+            run()
+    _, trials = run(trials=16)
+    assert next(trial for trial in trials if trial.status == "finished").baseline
+
+
+def test_a_front_end_that_raises_fails_its_own_trials(run, monkeypatch):
+    monkeypatch.setattr(FRONT_ENDS.get("waveform"), "__call__", lambda *_: 1 / 0)
+    x, y, s = recordings()
+    assert [trial.status for trial in run(dataset(x, y, s=s), trials=3)[1]] == ["finished", "failed", "finished"]

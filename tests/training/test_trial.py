@@ -133,3 +133,11 @@ def test_a_schedule_that_runs_out_of_time_still_reaches_its_end(monkeypatch):
     assert len(progress) == 100
     assert progress[50] == pytest.approx(0.5, abs=0.03)
     assert progress[-1] == pytest.approx(1)
+
+
+def test_rows_with_neither_label_nor_group_reach_only_the_networks_that_ship():
+    anonymous = np.arange(len(Y)) % 3 == 0
+    data = dataset(X, np.where(anonymous, np.nan, Y), s=np.where(anonymous, np.nan, S))
+    used, unused = (run_trial(*prepare(data, {"graph": "B"}, length=0.1, unlabelled=u), seed=0) for u in (1, 0))
+    np.testing.assert_array_equal(used.predictions, unused.predictions)
+    assert not torch.equal(used.weights["blocks.0.layers.0.weight"], unused.weights["blocks.0.layers.0.weight"])

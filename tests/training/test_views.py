@@ -1,0 +1,110 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import linalg, signal, stats
+
+from autobayes.graphs.bayesian import Variables
+from autobayes.graphs.context import with_context
+from autobayes.graphs.named import named_design
+from autobayes.nets.front_ends import FRONT_ENDS
+from autobayes.nets.layers import Scaler
+from autobayes.plugin import Component
+from autobayes.training.schedule import Allowance, GivenUp
+from autobayes.training.trial import run_trial
+from autobayes.training.views import View, Viewer
+from tests.helpers import dataset, prepare, recordings
+
+X, Y, S = recordings()
+
+
+def features(name, x=X, rate=None, **options):
+    return Viewer(torch.as_tensor(x))(View(front_ends=[Component(name, options)], rate=rate))
+
+
+def test_statistics_agree_with_scipy():
+    found = features("statistics").view(len(X), -1, 3).numpy()
+    expected = [X.mean(2), X.min(2), X.max(2), np.log(X.var(2))]
+    np.testing.assert_allclose(found[:, :4], np.stack(expected, 1), atol=1e-5)
+    np.testing.assert_allclose(found[:, -2], stats.skew(X, 2), atol=1e-4)
+    np.testing.assert_allclose(found[:, -1], np.log(stats.kurtosis(X, 2, fisher=False)), atol=1e-4)
+
+
+def test_log_covariance_agrees_with_scipy():
+    covariance = np.cov(X[0], bias=True)
+    expected = linalg.logm(covariance + 0.01 * np.diag(covariance.diagonal()))[np.triu_indices(3)]
+    np.testing.assert_allclose(features("covariance")[0], expected, atol=1e-4)
+
+
+def test_the_filter_bank_matches_filtering_in_time():
+    x = np.random.default_rng(0).normal(size=(1, 2, 3200)).astype(np.float32)
+    x[:, 1] += signal.sosfiltfilt(signal.butter(8, (8, 13), "band", fs=160, output="sos"), x[:, 0])
+    cross_terms = features("covariance", x, rate=160, bank=True).view(4, 3)[:, 1]
+    assert cross_terms[1] > 0.6 and cross_terms[[0, 2, 3]].abs().max() < 0.15
+
+
+@pytest.mark.parametrize(("hertz", "band"), [(6, 4), (10, 5), (25, 7)])
+def test_band_power_finds_a_rhythm_at_a_known_rate(hertz, band):
+    assert (
+        features("band_power", np.sin(2 * np.pi * hertz * np.arange(640) / 160)[None, None], rate=160).argmax() == band
+    )
+
+
+def test_the_slow_waveform_is_block_means():
+    np.testing.assert_allclose(features("waveform"), X.reshape(len(X), 48, 4).mean(2), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", FRONT_ENDS.available())
+@given(st.sampled_from([1e-6, 1e-11, 1e4]), st.booleans())
+def test_units_flat_channels_gaps_and_an_average_reference_are_harmless(name, unit, spoiled):
+    x = X[:40].copy()
+    if spoiled:
+        x = np.concatenate([x - x.mean(1, keepdims=True), np.zeros_like(x[:, :1])], 1)
+        x[0], x[1, 0, 5] = 0, np.nan
+
+    def standardised(x):
+        raw = features(name, x)
+        (scaler := Scaler(raw.shape[1:])).fit(raw)
+        return scaler(raw)
+
+    assert (standardised(x * np.float32(unit)) - standardised(x)).abs().mean() < 1e-3
+
+
+def test_each_group_is_adapted_by_its_own_rows_in_training_as_in_use():
+    view = View(alignment=Component("recentre"), front_ends=[Component("covariance")], adapter=Component("standardise"))
+    x, order = torch.from_numpy(X), torch.randperm(len(X), generator=torch.Generator().manual_seed(0))
+    trained = Viewer(x[order], torch.from_numpy(S)[order])(view)[order.argsort()][S == 2]
+    (calibrated := Viewer(x[S == 2]))(view)
+    torch.testing.assert_close(
+        Viewer(x[S == 2][:1], summaries=calibrated.summaries)(view), trained[:1], atol=1e-3, rtol=0
+    )
+    np.testing.assert_allclose([trained.mean(0), trained.std(0, correction=0)], [[0] * 6, [1] * 6], atol=1e-4)
+    whitened = Viewer(x[S == 2])(View(alignment=Component("recentre")))
+    np.testing.assert_allclose(np.mean([np.cov(row, bias=True) for row in whitened], 0), np.eye(3), atol=0.02)
+
+
+def test_a_front_end_is_computed_once(monkeypatch):
+    calls, viewer = [], Viewer(torch.from_numpy(X))
+    monkeypatch.setattr(FRONT_ENDS.get("waveform"), "__call__", lambda _, x: calls.append(len(x)) or x[:, 0])
+    for others in ([], [Component("statistics")]):
+        viewer(View(front_ends=[Component("waveform"), *others]))
+    assert calls == [len(X)]
+
+
+def test_a_front_end_that_would_overrun_gives_up_unless_it_is_the_only_hope():
+    prepared = prepare(dataset(X, Y, s=S), {"graph": "A"})
+    with pytest.raises(GivenUp):
+        run_trial(*prepared, seed=0, allowance=Allowance(total=0))
+    assert run_trial(*prepared, seed=0, allowance=Allowance(total=0, must_finish=True)).measurements.steps == 20
+
+
+def test_d_separation_decides_who_reads_the_context():
+    assert with_context(named_design("A", Variables())) is None
+    assert with_context(named_design("Cy", Variables())).blueprint.inference[0].text("q") == "q(y|x1,x2)"
+
+
+def test_channel_groups_pass_through_the_front_ends_apart():
+    rows, split, recipe = prepare(dataset(X, Y, {"pair": [0, 1]}, s=S), {"graph": "Y>X1", "front_end": "covariance"})
+    assert recipe.network.shapes.parts == ((0, 1, 2), (3,))
+    assert (run_trial(rows, split, recipe, seed=0).predictions.argmax(1) == Y).mean() > 0.95
