@@ -46,6 +46,7 @@ def private_settings(scratch: Path) -> dict[str, str]:
     (scratch / "ray_bootstrap_config.yaml").write_text("provider:\n  type: local\n")
     return {
         "HOME": str(scratch),
+        "RAY_TMPDIR": str(scratch),
         "PYTHONUSERBASE": site.getuserbase(),
         "XDG_CACHE_HOME": str(platformdirs.user_cache_path()),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -57,8 +58,8 @@ def private_settings(scratch: Path) -> dict[str, str]:
 
 
 @contextmanager
-def privately() -> Iterator[Path]:
-    """Whatever Ray starts inside is private, and is disconnected afterwards. Yields its scratch folder."""
+def privately() -> Iterator[None]:
+    """Whatever Ray starts inside is private, and is disconnected afterwards."""
     ray = require("ray", "ray")
     constants, tokens = ray._private.ray_constants, ray._raylet.AuthenticationTokenLoader.instance()
     # Socket paths end at 107 bytes, so the folder must be short.
@@ -68,7 +69,7 @@ def privately() -> Iterator[Path]:
             with environment(private_settings(Path(scratch))):
                 _reload_authentication(ray, tokens)
                 try:
-                    yield Path(scratch)
+                    yield
                 finally:
                     ray.shutdown()
         finally:
@@ -91,14 +92,13 @@ def ray_session(address: str) -> Iterator[None]:
             raise InputError('This process is connected to Ray already. Pass ray="auto" to use that cluster.')
         yield
     elif address == "local":
-        with privately() as scratch, _keeping_sigterm():
+        with privately(), _keeping_sigterm():
             # Without "TPU": 0, Ray would ask the metadata service about any TPUs that it found.
             ray.init(
                 "local",
                 num_cpus=usable_cores(),
                 resources={"TPU": 0},
                 include_dashboard=False,
-                _temp_dir=str(scratch),
                 **_QUIET,
             )
             yield

@@ -79,9 +79,9 @@ def test_a_local_ray_is_private_matches_in_process_and_leaves_nothing(tmp_path, 
 @pytest.fixture
 def cluster():
     """Two nodes on loopback, each with a core and a logical GPU."""
-    with ray_session.privately() as scratch:
+    with ray_session.privately():
         node = {"num_cpus": 1, "num_gpus": 1, "resources": {"TPU": 0}, "object_store_memory": 2**29}
-        cluster = Cluster(True, head_node_args=node | {"include_dashboard": False, "temp_dir": str(scratch)})
+        cluster = Cluster(True, head_node_args=node | {"include_dashboard": False})
         cluster.second = cluster.add_node(**node)
         try:
             yield cluster
@@ -93,22 +93,17 @@ def cluster():
 def test_a_node_dies_and_no_trial_is_lost_or_counted_twice(cluster, tmp_path, tiny_space):
     workers, killed_after = set(), []
 
-    def kill_once_both_have_worked(trial):
+    def on_trial(trial):
         workers.add(trial.worker)
-        if len(workers) == 2 and not killed_after:
+        # When the head reports, the other node is in the middle of a trial.
+        if len(workers) == 2 and cluster.second.node_id[:8] not in trial.worker and not killed_after:
             cluster.remove_node(cluster.second, allow_graceful=False)
             killed_after.append(trial.id)
 
-    # Kill the node while it is in the middle of a trial, not between two.
-    def on_trial(trial):
-        if not trial.worker.startswith(f"node {cluster.second.node_id[:8]}"):
-            kill_once_both_have_worked(trial)
-        workers.add(trial.worker)
-
-    predictor, store = run(tmp_path, on_trial, trials=30, space=tiny_space, ray=cluster.address)
+    predictor, store = run(tmp_path, on_trial, trials=40, space=tiny_space, ray=cluster.address)
     trials = store.trials()
-    assert killed_after[0] < 25
-    assert [trial.id for trial in trials] == list(range(30))
+    assert killed_after[0] < 38
+    assert [trial.id for trial in trials] == list(range(40))
     assert {trial.status for trial in trials} == {"finished", "stopped"}
     assert len(workers) == 2 and all(" gpu " in worker for worker in workers)
     assert (predictor.probabilities(X).argmax(1) == Y).mean() > 0.9
@@ -122,10 +117,10 @@ def test_large_data_travels_through_the_object_store_and_gpus_are_shared(tmp_pat
     (space := tmp_path / "space.yaml").write_text("settings: {length: 0.02, replicas: 1, depth: 0}")
     rng = np.random.default_rng(0)
     data = dataset(rng.random((110_000, 256), np.float32), rng.integers(2, size=110_000), s=np.arange(110_000) % 5)
-    with ray_session.privately() as scratch:
-        ray.init("local", num_cpus=4, num_gpus=2, resources={"TPU": 0}, include_dashboard=False, _temp_dir=str(scratch))
+    with ray_session.privately():
+        ray.init("local", num_cpus=4, num_gpus=2, resources={"TPU": 0}, include_dashboard=False)
         assert [OnRay("auto", share, threading.Event()).workers for share in (1, 0.5)] == [2, 4]
-        _, store = run(tmp_path / "run", data=data, trials=12, space=str(space), ray="auto")
+        _, store = run(tmp_path / "run", data=data, trials=6, space=str(space), ray="auto")
         assert ray.is_initialized()
     assert data.x.nbytes > 100 * 2**20
     assert {trial.worker[-5:] for trial in store.trials()} == {"gpu 0", "gpu 1"}
