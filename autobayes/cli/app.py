@@ -1,5 +1,6 @@
 """The `autobayes` command."""
 
+import io
 import sys
 from importlib import metadata
 from typing import Annotated
@@ -30,6 +31,8 @@ def root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A label may be beyond the terminal's encoding.
     try:
         app()
     except (InputError, OSError) as error:

@@ -1,6 +1,7 @@
 """What a cell of a table means: a missing value, a number in some spelling, or text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -41,7 +42,7 @@ def fold_name(name: object) -> str:
 
 def text_of(value: object) -> str:
     """One spelling for a category, so that 5, 5.0, "5" and " 5.0" are the same."""
-    text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    text = unicodedata.normalize("NFKC", value.decode() if isinstance(value, bytes) else str(value)).strip().strip("\0")
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", text)) else text
 
 
@@ -56,8 +57,13 @@ def categorise(values: Any, *, fold_case: bool) -> tuple[NDArray[np.int64], list
 
 
 def _bare(cells: "pd.Series[Any]") -> "pd.Series[str]":
-    text = cells.astype("string").str.replace(_ORNAMENTS, "", regex=True).str.replace("\N{MINUS SIGN}", "-")
-    return text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).fillna("")
+    text = (
+        cells.astype("string")
+        .str.normalize("NFKC")
+        .str.replace(_ORNAMENTS, "", regex=True)
+        .str.replace("\N{MINUS SIGN}", "-")
+    )
+    return text.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True).fillna("")
 
 
 def decimal_mark(cells: Iterable[str]) -> Decimal | None:

@@ -75,7 +75,7 @@ def _interpret(name: str, position: int, cells: "pd.Series[Any]") -> tuple[Colum
             return None, "Left out as a row number"
         note = "Empty cells are filled with the training mean" if len(present) < len(numbers) else ""
         return Column(name=name, position=position), note
-    if len(present) > 4 * unreadable.sum() and len(np.unique(present)) > 12:
+    if len(present) > unreadable.sum() / 2 and len(np.unique(present)) > 12 and not _ID_NAME.fullmatch(fold_name(name)):
         raise not_a_number(name, cells, unreadable)
 
     codes, texts = categorise(cells, fold_case=True)

@@ -67,7 +67,7 @@ def parse_delimited(content: bytes, path: Path, text_columns: Collection[str]) -
 
 
 def _layout(content: bytes) -> tuple[str, int, list[str], list[list[str]]]:
-    """The separator, the number of rows above the header, the header, and the first rows below it."""
+    """The separator, the place of the header's last row, the header, and the first rows below it."""
     lines = list(islice(io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), 5 * _SAMPLE_ROWS))
 
     def parsed(separator: str) -> tuple[tuple[bool, int], int, list[list[str]]]:
@@ -95,7 +95,21 @@ def _layout(content: bytes) -> tuple[str, int, list[str], list[list[str]]]:
             f"row {long + 1} has {len(rows[long])} cells but the header has {len(header)}. "
             f"Quote any cell that holds {separator!r}."
         )
+    if _is_units(rows[start + 1 : start + 3]):
+        start, body = start + 1, body[1:]
     return separator, start, header + [""] * (max(map(len, rows[start:])) - len(header)), body
+
+
+def _is_units(rows: list[list[str]]) -> bool:
+    """Whether the first of two rows has words, and only words, wherever the second has numbers."""
+    if len(rows) < 2:
+        return False
+    above = [unit for unit, cell in zip(*rows, strict=False) if re.fullmatch(r"[-+]?\d+[.,]\d+", cell)]
+    return (
+        any(unit not in MISSING for unit in above)
+        and not any(re.match(r"[-+.,]*\d", unit) for unit in above)
+        and len(above) > 1
+    )
 
 
 def _respelled(cells: pd.Series, mark: Decimal | None, where: str) -> pd.Series:

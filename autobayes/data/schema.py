@@ -109,7 +109,8 @@ def _encode_column(column: Column, cells: "pd.Series[Any]") -> NDArray[Any]:
 def not_a_number(name: str, cells: "pd.Series[Any]", unreadable: NDArray[np.bool_]) -> InputError:
     row = int(unreadable.argmax())
     return InputError(
-        f"Column {name!r} holds numbers, but its row {row + 1} holds {cells.iloc[row]!r}. Correct or empty that cell."
+        f"Column {name!r} holds numbers, but its row {row + 1} holds {cells.iloc[row]!r}. "
+        "Correct that cell, or ignore the column."
     )
 
 

@@ -32,6 +32,8 @@ SAVED_AS = {
     "other names": CLEAN.replace("state", " STATE ").replace("subject", "Subject").encode(),
     "spaces after commas": CLEAN.replace(",", " , ").encode(),
     "trailing commas": CLEAN.replace("\n", ",\n").encode(),
+    "a row of units": CLEAN.replace("\n", "\n(bpm),uS,cm,,,\n", 1).encode(),
+    "decomposed accents": CLEAN.replace("é", "e\u0301").replace("e\u0301", "é", 1).encode(),
     "a row index": TABLE.to_csv().encode(),
     "two files joined": (TABLE[:99].to_csv(index=False) + TABLE[99:].to_csv(index=False)).encode(),
 }
