@@ -1,6 +1,7 @@
 """Progress on standard error: a live bar in a terminal, and plain lines anywhere else."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -24,22 +25,26 @@ class _Lines(logging.Handler):
 
 
 @contextmanager
-def show_progress(budget: float, started: float) -> Iterator[Callable[[Trial], None]]:
+def show_progress(budget: float, trials: int | None, started: float) -> Iterator[Callable[[Trial], None]]:
     """Yields the function to call with each trial that ends."""
     console = Console(stderr=True)
     best: list[Trial] = []
-    origin = started
+    origin, done = started, 0
 
     def on_trial(trial: Trial) -> None:
-        nonlocal origin
-        origin = time.monotonic() - trial.elapsed
+        nonlocal origin, done
+        origin, done = time.monotonic() - trial.elapsed, max(done, trial.id + 1)
         best[:] = ranked([*best, trial])[:1]
 
     def status() -> Table:
         elapsed = time.monotonic() - origin
-        leader = f"best {best[0].accuracy:.2%}: {best[0].graph}" if best and best[0].accuracy else "training model A"
+        leader = f"best {best[0].accuracy:.2%}: {best[0].title}" if best and best[0].accuracy else "training model A"
         line = Table.grid(padding=(0, 2))
-        line.add_row(ProgressBar(budget, elapsed, width=24), f"{elapsed:.0f} of {budget:.0f} s", Text(leader))
+        line.add_row(
+            ProgressBar(1, max(elapsed / budget, done / (trials or math.inf)), width=24),
+            f"{elapsed:.0f} of {budget:.0f} s",
+            Text(leader),
+        )
         return line
 
     logger, handler = logging.getLogger("autobayes"), _Lines(console)

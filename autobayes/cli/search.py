@@ -87,7 +87,7 @@ def search(
             data = build_dataset(read_file(file, roles.text_columns), roles)
 
     folder = RunFolder(out or Path("runs", file.stem if file else str(dataset)))
-    with show_progress(settings.budget, started) as on_trial:
+    with show_progress(settings.budget, settings.trials, started) as on_trial:
         predictor = driver.search(data, settings, folder, started=started, dataset=dataset, on_trial=on_trial)
     summary = predictor.manifest.summary
     if as_json:
@@ -103,10 +103,11 @@ def search(
             "--out",
             "predictions.csv",
         ]
-    following += ["--adapt-by", str(summary.nuisance)] * adapt
+    following += ["--adapt-by", str(summary.nuisance)] * ("adapted" in predictor.manifest.ensembles)
     following += [word for module in plugin or () for word in ("--plugin", module)]
     print()
-    print_table([*summary_lines(summary), ("Next", shlex.join(["autobayes", *following]))])
+    print_table(summary_lines(summary))
+    print(f"\nNext: {shlex.join(['autobayes', *following])}")
 
 
 def _measurements(options: list[str]) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """The commands that read a run: predict, evaluate and leaderboard."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +18,7 @@ def predict(
     plugin: Plugins = None,
 ) -> None:
     """Write each row's prediction, confidence and class probabilities."""
-    from autobayes.ensemble.applying import conformed, probabilities, read_for
+    from autobayes.ensemble.applying import adaptation_notes, check_adaptable, conformed, probabilities, read_for
     from autobayes.report.predictions import predictions_csv
     from autobayes.store.folder import RunFolder, write_atomically
 
@@ -29,9 +30,12 @@ def predict(
     import_plugins(plugin)
     predictor = folder.load_predictor()
     manifest = predictor.manifest
+    check_adaptable(manifest, adapt_by)
     with about(file):
         samples = conformed(read_for(manifest, file, adapt_by), manifest, adapt_by)
         p = probabilities(predictor, samples, adapt_by)
+    for note in adaptation_notes(manifest, adapt_by):
+        print(note, file=sys.stderr)
     content = predictions_csv(p, manifest.classes, samples.index)
     if out is None:
         print(content.decode(), end="")
@@ -54,13 +58,14 @@ def evaluate(
     """Score the ensemble on labelled rows."""
     from autobayes.data.named import DATASETS, dataset_folder
     from autobayes.ensemble import evaluation
-    from autobayes.ensemble.applying import read_for
+    from autobayes.ensemble.applying import check_adaptable, read_for
     from autobayes.report.text import evaluation_lines
     from autobayes.store.folder import RunFolder
 
     import_plugins(plugin)
     predictor = RunFolder(run).load_predictor()
     manifest = predictor.manifest
+    check_adaptable(manifest, adapt_by)
     if file:
         samples = read_for(manifest, file, adapt_by)
     elif manifest.dataset and (source := DATASETS.get(manifest.dataset)).has_test_part:
@@ -80,7 +85,7 @@ def leaderboard(
     top: Annotated[int | None, Option(min=1, help="Show only this many.")] = None,
     as_json: Json = False,
 ) -> None:
-    """List the trials, best first. It works during a search too."""
+    """List the trials by their loss, best first. Leakage is how well a probe reads the group from a latent."""
     from autobayes.store.database import TrialStore
     from autobayes.store.folder import RunFolder
     from autobayes.store.records import ranked
@@ -101,11 +106,11 @@ def leaderboard(
             "id": str(t.id),
             "status": "screened" if (t.stage, t.status) == ("screen", "finished") else t.status,
             "loss": f"{t.loss:.4f}" if t.block_losses else "",
-            "accuracy": "" if t.accuracy is None else f"{t.accuracy:.4f}",
-            metric: "" if t.score is None else f"{t.score:.4f}",
+            "accuracy": "" if t.accuracy is None else f"{t.accuracy:.2%}",
+            **({} if metric == "accuracy" else {metric: "" if t.score is None else f"{t.score:.4f}"}),
             "leakage": _leakage(t.measurements.get("leakage", [])),
             "seconds": f"{t.seconds:.1f}",
-            "graph": "  ".join(filter(None, (t.graph, t.view, t.error))),
+            "graph": "  ".join(filter(None, (t.title, t.error))),
         }
         for t in trials
     ]

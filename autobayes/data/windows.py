@@ -89,8 +89,8 @@ def plan_windows(
     if not channels:
         raise InputError("The table has no column of numbers to cut into windows.")
     notes = [note for note in notes if note.startswith("Left out")]
-    notes.append(f"Channels: {listing(channels)}. No window spans a change in {listing([*targets, *breaks])}.")
-    notes += [f"Nor does any span a jump in {clock}." for clock in clocks[:1]]
+    jumps = "".join(f", or a jump in {clock}" for clock in clocks[:1])
+    notes.append(f"Channels: {listing(channels)}. No window spans a change in {listing([*targets, *breaks])}{jumps}.")
     return (
         Windowing(length=length, stride=stride, breaks=tuple(breaks), clock=next(iter(clocks), None)),
         channels,

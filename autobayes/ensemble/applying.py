@@ -45,6 +45,21 @@ def conformed(samples: Samples, manifest: Manifest, adapt_by: str | None = None)
     return samples
 
 
+def check_adaptable(manifest: Manifest, adapt_by: str | None) -> None:
+    if adapt_by and manifest.summary.adapted is None:
+        raise InputError("This run was searched without adaptation. Leave out --adapt-by, or search with --adapt.")
+    if adapt_by and find_column(adapt_by, [manifest.label]):
+        raise InputError(f"{adapt_by!r} is the label. Adapt by a column of groups, such as {manifest.nuisances[0]!r}.")
+
+
+def adaptation_notes(manifest: Manifest, adapt_by: str | None) -> list[str]:
+    if adapt_by and "adapted" not in manifest.ensembles:
+        return ["Adapting did not help in the search, so these predictions are row-wise."]
+    if adapt_by and not find_column(adapt_by, manifest.nuisances[:1]):
+        return [f"Adapting to each {adapt_by}, though the search adapted to each {manifest.nuisances[0]}."]
+    return []
+
+
 def probabilities(predictor: Predictor, samples: Samples, adapt_by: str | None = None) -> NDArray[np.float32]:
     """With `adapt_by`, each group of that column is predicted after adapting to its own rows."""
     x = samples.x

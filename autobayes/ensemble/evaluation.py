@@ -5,7 +5,7 @@ import numpy as np
 from autobayes.data.cells import categorise
 from autobayes.data.samples import Samples, find_column
 from autobayes.data.targets import UNKNOWN, as_column, match_labels
-from autobayes.ensemble.applying import conformed, probabilities
+from autobayes.ensemble.applying import adaptation_notes, conformed, probabilities
 from autobayes.ensemble.estimate import score
 from autobayes.ensemble.metrics import find_metric
 from autobayes.ensemble.predictor import Predictor
@@ -14,7 +14,7 @@ from autobayes.errors import InputError, listing
 
 
 def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None) -> Evaluation:
-    manifest, notes = predictor.manifest, []
+    manifest, notes = predictor.manifest, adaptation_notes(predictor.manifest, adapt_by)
     samples = conformed(samples, manifest, adapt_by)
     p = probabilities(predictor, samples, adapt_by)
     name, values = samples.column(manifest.label)

@@ -54,7 +54,7 @@ class Adaptation(BaseModel, frozen=True):
 class Summary(BaseModel, frozen=True):
     estimate: Scores
     over_model_a: Gain | None
-    """None when no trial of model A succeeded."""
+    """None when there was nothing to compare: only model A finished, or it never did."""
     adapted: Adaptation | None
     nuisance: str | None
     validation: str

@@ -7,15 +7,20 @@ Lines = list[tuple[str, str]]
 """Each line's heading and text."""
 
 
-def _value(value: float | None, metric: Metric) -> str:
+def _value(value: float | None, metric: Metric, like: float | None = None) -> str:
+    """Scores near 100% get a second decimal, as do the bounds of their intervals."""
     if value is None:
         return "undefined"
-    return f"{value:.{2 if value > 0.98 else 1}%}" if metric.is_fraction else f"{value:.3f}"
+    return f"{value:.{2 if (like or value) > 0.98 else 1}%}" if metric.is_fraction else f"{value:.3f}"
 
 
 def _with_interval(value: float | None, interval: Interval | None, metric: Metric) -> str:
-    bounds = f" (95% interval {' to '.join(_value(end, metric) for end in interval)})" if interval else ""
+    bounds = f" (95% interval {' to '.join(_value(end, metric, value) for end in interval)})" if interval else ""
     return _value(value, metric) + bounds
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _scores(scores: Scores, heading: str, nuisance: str | None) -> Lines:
@@ -25,7 +30,7 @@ def _scores(scores: Scores, heading: str, nuisance: str | None) -> Lines:
         title = metric.title[0].upper() + metric.title[1:]
         lines.append((title, _with_interval(scores.score, scores.score_interval, metric)))
     if worst := scores.worst_group:
-        text = f"{_value(worst.accuracy, accuracy)} for {nuisance} {worst.group} ({worst.rows} rows)"
+        text = f"{_value(worst.accuracy, accuracy)} for {nuisance} {worst.group} ({_count(worst.rows, 'row')})"
         lines.append((f"Worst of {scores.groups} groups", text))
     return lines
 
@@ -35,8 +40,9 @@ def _gain(gain: Gain, metric: Metric, subject: str) -> str:
         return f"{100 * value:+.2f}" if metric.is_fraction else f"{value:+.3f}"
 
     bounds = f" ({' to '.join(map(amount, gain.interval))})" if gain.interval else ""
+    verdict = gain.verdict + ", as far as these groups show" * (gain.verdict == "did not matter")
     unit = " points" if metric.is_fraction else ""
-    return f"{amount(gain.gain)}{unit}{bounds} on its {_value(gain.baseline, metric)}: {subject} {gain.verdict}"
+    return f"{amount(gain.gain)}{unit}{bounds} on its {_value(gain.baseline, metric)}: {subject} {verdict}"
 
 
 def summary_lines(summary: Summary) -> Lines:
@@ -50,12 +56,19 @@ def summary_lines(summary: Summary) -> Lines:
         lines += _scores(adapted.estimate, "Accuracy after adapting", summary.nuisance)[:-1]
         unused = "" if adapted.members else "; it is not clearly better, so predictions stay row-wise"
         lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + unused))
+    tried = f"{_count(summary.trials, 'trial')} of {_count(summary.graphs, 'graph')}"
     failed = f", {summary.failed} failed" if summary.failed else ""
     return [
         *lines,
-        ("Best graph", summary.best_graph),
-        ("Ensemble", f"{len(summary.members)} of the trials, combined by {summary.meta_learner}"),
-        ("Search", f"{summary.trials} trials of {summary.graphs} graphs in {summary.seconds:.0f} s{failed}"),
+        ("Best graph", f"{summary.best_graph}, which `autobayes graphs --show` explains"),
+        (
+            "Row-wise ensemble" if summary.adapted else "Ensemble",
+            f"{len(summary.members)} of the trials, combined by {summary.meta_learner}",
+        ),
+        (
+            "Search",
+            f"{tried} in {summary.seconds:.0f} s{failed}",
+        ),
         ("Validation", summary.validation),
         *(("Note", note) for note in summary.notes),
     ]

@@ -42,19 +42,20 @@ def assemble(run: Run, data: Dataset, learners: Sequence[str], seconds: float, d
     held_out = rowwise.held_out()
     ensembles: dict[Use, Ensemble] = {"rowwise": rowwise.best()}
     over_a = adaptation = None
-    if plain := [trial for trial in pool if trial.baseline]:
+    if 0 < len(plain := [trial for trial in pool if trial.baseline]) < len(pool):
         over_a = gain(metric, ledger.y, held_out, cross_fit(plain, 0).held_out(like=rowwise), split.unit)
 
     tensors = {}
     if run.settings.adapt:
         adapted = cross_fit(list(trials.values()))
-        if _adapting_wins(adapted, rowwise, frozenset()):
+        p = _held_out_adapted(adapted, rowwise, split)
+        over_rowwise = gain(metric, ledger.y, p, held_out, split.unit)
+        if over_rowwise.gain > 0 and _adapting_wins(adapted, rowwise, frozenset()):
             ensembles["adapted"] = adapted.best()
             tensors["trust"] = torch.from_numpy(fit_trust(rowwise.predict(rowwise.best()), ledger.y, split.unit))
-        p = _held_out_adapted(adapted, rowwise, split)
         adaptation = Adaptation(
             estimate=score(metric, ledger.y, p, split.unit, levels),
-            over_rowwise=gain(metric, ledger.y, p, held_out, split.unit),
+            over_rowwise=over_rowwise,
             members=members(ensembles["adapted"]) if "adapted" in ensembles else (),
         )
 
@@ -68,7 +69,7 @@ def assemble(run: Run, data: Dataset, learners: Sequence[str], seconds: float, d
         adapted=adaptation,
         nuisance=groups.name if groups else None,
         validation=split.description,
-        unseen_groups=groups is not None and run.settings.split == "group",
+        unseen_groups=groups is not None and run.settings.split == "group" and len(levels) <= len(data.y) / 2,
         best_graph=ranked(pool)[0].graph,
         meta_learner=ensembles["rowwise"].learner,
         members=members(ensembles["rowwise"]),

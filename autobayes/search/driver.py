@@ -91,7 +91,7 @@ def search(
         left = run.end + stacking - ledger.elapsed
         predictor = assemble(run, data, learners, left if settings.trials else min(stacking, left), dataset)
         folder.save_predictor(predictor)
-        log(f"Saved an ensemble of {len(predictor.manifest.members)} trials")
+        log(f"Saved the ensemble in {folder.path}")
     return predictor
 
 
@@ -139,8 +139,7 @@ def _meta_learners(space: Space) -> list[str]:
 def _describe(trial: Trial) -> str:
     outcome = f"{trial.status}: {trial.error}" if trial.accuracy is None else f"accuracy {trial.accuracy:.2%}"
     kind = "head " if trial.stage == "screen" else "trial"
-    what = f"{trial.graph}  {trial.view}".rstrip()
-    return f"[{trial.elapsed:5.0f} s] {kind} {trial.id:>3}  {outcome}  in {trial.seconds:5.1f} s  {what}"
+    return f"[{trial.elapsed:5.0f} s] {kind} {trial.id:>3}  {outcome}  in {trial.seconds:5.1f} s  {trial.title}"
 
 
 def _log(folder: RunFolder, line: str) -> None:

@@ -38,6 +38,12 @@ class Trial(BaseModel, frozen=True):
     error: str | None = None
 
     @property
+    def title(self) -> str:
+        """The graph, and what sets this trial's input apart."""
+        uses_groups = self.graph == "A" and not (self.baseline or self.adaptive)
+        return "  ".join(filter(None, (self.graph, self.view, "group augmentation" * uses_groups)))
+
+    @property
     def family(self) -> tuple[object, ...]:
         return self.view, self.settings.get("encoder"), self.settings.get("depth")
 
