@@ -1,6 +1,7 @@
 """Time and peak memory of the command line on large simulated inputs."""
 
 import argparse
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -35,6 +36,10 @@ CASES = {
 }
 
 
+def write(path, make):
+    np.savez(path, **make(np.random.default_rng(0)))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
@@ -46,7 +51,9 @@ def main():
     for name in parser.parse_args().cases:
         make, options = CASES[name]
         with tempfile.TemporaryDirectory() as home:
-            np.savez(path := Path(home, "a.npz"), **make(np.random.default_rng(0)))
+            # In a process of its own, since a child's peak memory starts from its parent's.
+            with multiprocessing.Pool(1) as pool:
+                pool.apply(write, (path := Path(home, "a.npz"), make))
             command = [sys.executable, "-m", "autobayes", "search", "a.npz", "--nuisance", "s", *options.split()]
             start = time.monotonic()
             with subprocess.Popen(command, cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as search:

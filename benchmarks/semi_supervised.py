@@ -13,7 +13,7 @@ from benchmarks.protocol import FOLDS, load, print_row, test_rows
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["gas_drift"])
-    parser.add_argument("--budget", default="20s")
+    parser.add_argument("--budget", default="15s")
     arguments = parser.parse_args()
     print("| Set | Fold | Labelled only | Semi-supervised | Default |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:

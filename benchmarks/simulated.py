@@ -21,8 +21,8 @@ def simulate(rng, groups, majority, spread):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--budget", default="40s")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--budget", default="30s")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
     arguments = parser.parse_args()
     print("| Data | Seed | Model A | Search | Best graph | The nuisance |\n|---|---|---|---|---|---|")
     for name, majority, spread in (("confounded", 0.95, 1), ("harmless", 0.5, 0)):

@@ -137,7 +137,7 @@ def _jumps(clock: "pd.Series[Any]", changes: NDArray[np.bool_], length: int) -> 
             stamps = pd.to_datetime(
                 clock.astype(str).str.replace(r"^\d+ days ", "", regex=True), errors="coerce", utc=True
             )
-        times = (stamps - stamps.min()).dt.total_seconds().to_numpy(np.float64)
+        times = np.array((stamps - stamps.min()).dt.total_seconds(), np.float64)
     steps = np.diff(times)
     forward = (steps > 0) & ~changes
     if not forward.any():
