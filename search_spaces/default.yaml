@@ -32,6 +32,7 @@ portfolio:
   - {graph: B, augmentation.offset: true}
   - {graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3}
   - {graph: A, encoder: dense, width: 128, depth: 2, augmentation.noise: true}
+  - {when: unlabelled, graph: Ez, unlabelled: 1, weight.reconstruction: 1.0}
   - {when: adapt, graph: Cy, adapter: context, encoder: dense, width: 128, depth: 2, augmentation.offset: true}
   - {graph: A-mix, encoder: dense, depth: 0, augmentation.offset: true}
   - {when: signal, encoder: conv1d, length: 0.7, augmentation.shift.share: 0.1}
@@ -39,6 +40,7 @@ portfolio:
   - {when: adapt, adapter: standardise, adapter.standardise.power: 0, encoder: dense, width: 128, augmentation.noise: true}
   - {graph: Ez, latent: gaussian}
   - {graph: Jz, censor: mmd}
+  - {when: unlabelled, graph: H, unlabelled: 1, latent: gaussian, weight.reconstruction: 1.0}
   - {graph: C}
   - {graph: Dz, latent: gaussian}
   - {when: signal, encoder: eegnet, length: 0.5}

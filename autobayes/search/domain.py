@@ -23,7 +23,7 @@ from autobayes.search.space import Space
 from autobayes.training.views import View
 
 MOST_NODES = 128
-_CONDITIONS = {"table", "signal", "image", "adapt"}
+_CONDITIONS = {"table", "signal", "image", "adapt", "unlabelled"}
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,8 @@ class Domain:
             raise InputError(f"`when` cannot be {when!r}. Use any of: {', '.join(sorted(_CONDITIONS))}.")
         self.design(graph)
         point: Point = {"graph": graph} | {name: checked(self._declared, name, value) for name, value in values.items()}
-        return point if conditions <= {self.traits.modality, "adapt" if self.adaptive else ""} else None
+        holds = {self.traits.modality: True, "adapt": self.adaptive, "unlabelled": self.traits.has_unlabelled_rows}
+        return point if all(map(holds.get, conditions)) else None
 
     def _suit_to_data(self) -> None:
         modality, row = self.traits.modality, self.traits.shapes.row

@@ -34,7 +34,7 @@ _CORE: dict[str, Hyperparameter] = {
     "weight.censor": Range(1e-2, 2.0, 0.1, log=True),
     "length": Range(0.3, 4.0, 1.0, log=True),
     "batch_size": Choice(128),
-    "unlabelled": Choice(1.0, 0.0),
+    "unlabelled": Choice(0.0, 1.0),
     "averaging": Choice(0.3, 0.1, 0.6),
     "replicas": Choice(3),
 }

@@ -153,6 +153,8 @@ def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) 
     networks: list[Network] = []
     feeds: list[Feed] = []
     for i, pool in enumerate(pools):
+        if not recipe.training.unlabelled:  # Then they have no say in the scaling either.
+            pool = pool[labelled[pool]]
         sample = Batch(*(field.cpu() for field in take(rows, _sample(pool, _sample_size(rows), seed))))
         feed = Feed(pool[labelled[pool]], pool[~labelled[pool]], seed)
         for j, scale in enumerate(scales):
