@@ -94,13 +94,8 @@ def ray_session(address: str) -> Iterator[None]:
     elif address == "local":
         with privately(), _keeping_sigterm():
             # Without "TPU": 0, Ray would ask the metadata service about any TPUs that it found.
-            ray.init(
-                "local",
-                num_cpus=usable_cores(),
-                resources={"TPU": 0},
-                include_dashboard=False,
-                **_QUIET,
-            )
+            with _sheltered():
+                ray.init("local", num_cpus=usable_cores(), resources={"TPU": 0}, include_dashboard=False, **_QUIET)
             yield
     else:
         _join(ray, address)
@@ -108,6 +103,19 @@ def ray_session(address: str) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _sheltered() -> Iterator[None]:
+    """Processes started inside ignore SIGTERM. Schedulers send it to them all, and Ray must last until the end."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager
