@@ -27,7 +27,7 @@ Suggest = Callable[[str, Hyperparameter], Value]
 _CONVOLUTION_EPOCHS = 40
 _WIDE_ROW = 400
 _MOST_GPU_REPLICAS = 16
-"""Beyond this, more replicas slow prediction down and no longer improve it."""
+"""Every replica also runs at prediction, on the CPU, so their number is capped."""
 _GPU_BYTES_PER_INPUT = 2**16
 """A generous cost of one input value in one replica of every fold, with activations and optimiser state."""
 
