@@ -143,6 +143,16 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         choices = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[choices])
 
+    def ood_score(self, X: Any, detector: str | None = None) -> NDArray[np.float64]:
+        """Higher for a more unusual row. `detector` names another than the run's own, such as "react+knn"."""
+        check_is_fitted(self)
+        watch = self.predictor_.watch
+        return watch.scores(self._measurements(X), watch.fitted(detector)).astype(np.float64)
+
+    def is_ood(self, X: Any, detector: str | None = None) -> NDArray[np.bool_]:
+        """Whether each row scores above the threshold that accepts 95% of the rows of held-out groups."""
+        return self.ood_score(X, detector) > self.predictor_.watch.fitted(detector).threshold
+
     def _measurements(self, X: Any) -> Any:
         return conformed(as_samples(X), self.predictor_.manifest).x
 

@@ -27,6 +27,13 @@ class Choice:
         return " | ".join(map(str, self.values))
 
 
+class Text(Choice):
+    """Any text, such as a path. It is never searched: a space sets it."""
+
+    def __contains__(self, value: Value) -> bool:
+        return isinstance(value, str)
+
+
 @dataclass(frozen=True)
 class Range:
     """A number between two bounds, both included. It is whole when both bounds are ints."""
@@ -57,6 +64,8 @@ class Plugin:
     hyperparameters: ClassVar[Hyperparameters] = {}
     priority: ClassVar[int] = 0
     """Among the plugins of a kind that suit the data, the highest is the default."""
+    on_request: ClassVar[bool] = False
+    """Whether it is so costly that it is used only where a search space names it."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__()

@@ -12,15 +12,19 @@ from autobayes.data.samples import Samples
 from autobayes.data.schema import Modality
 from autobayes.data.splits import make_split
 from autobayes.ensemble.stack import Stack
+from autobayes.nets.encoders import ENCODERS, FixedEncoder
 from autobayes.nets.inference import initialising
 from autobayes.nets.nodes import NODES
+from autobayes.ood.activations import Activations
+from autobayes.ood.detectors import DETECTORS, Chain
+from autobayes.ood.metrics import auroc
 from autobayes.plugin import Choice, Plugin, Value
 from autobayes.search.candidates import draw
 from autobayes.search.domain import Domain, Traits
 from autobayes.search.kinds import REGISTRIES
 from autobayes.search.space import Space
 from autobayes.training.batches import as_tensors
-from autobayes.training.population import Committee
+from autobayes.training.committee import Committee
 from autobayes.training.trial import run_trial
 from autobayes.training.views import Viewer
 
@@ -73,6 +77,8 @@ def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool =
     # A signal reaches an augmentation as it is only through an encoder that takes no front end.
     raw = data.schema.modality == "signal" and any(name.startswith("augmentation") for name in point)
     usual: dict[str, Value] = {"graph": "Es", "prior": "learned", "encoder": "conv1d" if raw else "dense"}
+    if ("encoder" in point and issubclass(ENCODERS.get(str(point["encoder"])), FixedEncoder)) or "solver" in point:
+        usual["graph"] = "A"
     recipe = draw(domain, usual | dict(point)).recipe
     before = torch.get_rng_state()
     outcome = run_trial(rows, split, recipe, seed=0)
@@ -80,11 +86,9 @@ def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool =
     if learns:
         accuracy = (outcome.predictions.argmax(1) == data.y[split.rows]).mean()
         _require(accuracy > 0.75, f"on its defaults, a network scored {accuracy:.0%} on an easy {data.schema.modality}")
-    committee = Committee(recipe.network)
+    committee = Committee(recipe.network, outcome.weights)
     summaries: dict[str, torch.Tensor] = {}
-    together, alone = (
-        committee(outcome.weights, Viewer(rows.x[:n], None, summaries)(recipe.view))[:, :1] for n in (8, 1)
-    )
+    together, alone = (committee(Viewer(rows.x[:n], None, summaries)(recipe.view))[:, :1] for n in (8, 1))
     _require(torch.allclose(together, alone, atol=1e-4), "a prediction depends on the other rows of its batch")
 
 
@@ -129,6 +133,25 @@ def _check_meta_learner(kind: str, name: str, plugin: type[Plugin]) -> None:
     _require(torch.allclose(stack(posteriors), p, atol=1e-6), "it reads a member whose importance is 0")
 
 
+def _check_detector(kind: str, name: str, plugin: type[Plugin]) -> None:
+    with initialising(0):
+        labels, weight = torch.arange(300) % 3, torch.eye(3, 8)
+        features = (4 * weight[labels] + 0.3 * torch.randn(300, 8)).relu()
+        strange = (torch.randn(50, 8) + 2 * (1 - weight.sum(0))).relu()
+        doubt = torch.randn(50, 2, 3).mul(3).softmax(-1)
+    training = Activations(features[:200], weight, torch.zeros(3), (features[:200],))
+    usual = replace(training, features=features[200:], earlier=(features[200:],))
+    usual = replace(usual, others=usual.opinions.clone)
+    unusual = replace(training, features=strange, earlier=(strange,), others=doubt.clone)
+    chain = Chain.parse(name if kind == "detector" else f"{name}+{next(iter(DETECTORS.available()))}")
+    state = chain.fit(training, labels[:200])
+    scores = chain.score(unusual, state)
+    _require(scores.shape == (50,) and scores.isfinite().all(), "`score` must give one finite number a row")
+    _require(auroc(chain.score(usual, state).numpy(), scores.numpy()) > 0.8, "unusual rows must score the higher")
+    alone = replace(training, features=strange[:1], earlier=(strange[:1],), others=doubt[:1].clone)
+    _require(torch.allclose(chain.score(alone, state), scores[:1], rtol=1e-3), "a score depends on the other rows")
+
+
 def _check_dataset(kind: str, name: str, plugin: type[Plugin]) -> None:
     source, folder = DATASETS.get(name)(), dataset_folder(name)
     _require(source.is_present(folder), f"put its files in {folder} first: this check downloads nothing")
@@ -142,5 +165,7 @@ def _check_dataset(kind: str, name: str, plugin: type[Plugin]) -> None:
 _CHECKS: dict[str, Callable[[str, str, type[Plugin]], None]] = {
     "node": _check_node,
     "meta_learner": _check_meta_learner,
+    "detector": _check_detector,
+    "activation_step": _check_detector,
     "dataset": _check_dataset,
 }

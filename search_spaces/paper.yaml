@@ -14,10 +14,13 @@ settings:
   depth: 1
   head_depth: 1
   dropout: 0
+  smoothing: 0
+  scaling: standard
+  solver: none
   weight: {estimator: 0.01, reconstruction: 0.01, divergence: 0.01, censor: 0.01}
   optimizer: adamw
   optimizer.adamw: {learning_rate: 0.001, weight_decay: 0}
-  encoder.conv.channels: 16
+  encoder.conv: {channels: 16, residual: false}
   encoder: [conv, conv1d, dense]
   front_end: waveform
   front_end.waveform: {points: 32, centred: false}

@@ -6,4 +6,5 @@ settings:
   width: [64, 32]
   length: {low: 0.3, high: 1.0, default: 0.5, log: true}
   replicas: 1
-  encoder: [conv, dense]
+  encoder: [conv, dense, kernel]
+  optimizer: [adamw, muon]

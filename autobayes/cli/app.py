@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from autobayes.cli import catalogue, graphs, search, use
+from autobayes.cli import catalogue, graphs, ood, search, use
 from autobayes.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (search.search, use.predict, use.evaluate, use.leaderboard, graphs.graphs):
+for command in (search.search, use.predict, use.evaluate, use.leaderboard, ood.ood, graphs.graphs):
     app.command()(command)
 for listing in (catalogue.datasets, catalogue.plugins):
     app.command()(listing)

@@ -52,6 +52,16 @@ def about(path: Path | None) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
 
 
+def check_output(out: Path, protected: Iterable[Path], suffixes: Sequence[str] = ()) -> None:
+    """Refuse, before any work is done, a file that cannot or must not be written."""
+    if out.exists() and any(path.exists() and out.samefile(path) for path in protected):
+        raise InputError(f"Writing to {out} would destroy the input or the run. Choose another name.")
+    if out.is_dir() or not out.parent.is_dir():
+        raise InputError(f"Cannot write {out}: it must name a file in a folder that exists.")
+    if suffixes and out.suffix.lower() not in suffixes:
+        raise InputError(f"Cannot write {out}: its name must end in {' or '.join(suffixes)}.")
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
 

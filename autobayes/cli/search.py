@@ -1,5 +1,6 @@
 """`autobayes search`."""
 
+import os
 import shlex
 import time
 from pathlib import Path
@@ -59,6 +60,7 @@ def search(
     from autobayes.data.dataset import Roles, build_dataset
     from autobayes.data.files import read_file
     from autobayes.data.named import DATASETS, dataset_folder
+    from autobayes.ensemble.manifest import Source
     from autobayes.report.text import summary_lines
     from autobayes.search import driver
     from autobayes.search.settings import SearchSettings, validated
@@ -87,8 +89,9 @@ def search(
             data = build_dataset(read_file(file, roles.text_columns), roles)
 
     folder = RunFolder(out or Path("runs", file.stem if file else str(dataset)))
+    origin = Source(dataset=dataset, file=file and os.path.relpath(file.resolve(), folder.path.resolve()))
     with show_progress(settings.budget, settings.trials, started) as on_trial:
-        predictor = driver.search(data, settings, folder, started=started, dataset=dataset, on_trial=on_trial)
+        predictor = driver.search(data, settings, folder, started=started, source=origin, on_trial=on_trial)
     summary = predictor.manifest.summary
     if as_json:
         print_json(summary.model_dump(mode="json") | {"run": str(folder.path)})
@@ -108,6 +111,7 @@ def search(
     print()
     print_table(summary_lines(summary))
     print(f"\nNext: {shlex.join(['autobayes', *following])}")
+    print(f"  or: {shlex.join(['autobayes', 'report', str(folder.path)])}")
 
 
 def _measurements(options: list[str]) -> dict[str, list[str]]:

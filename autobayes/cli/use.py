@@ -6,7 +6,18 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from autobayes.cli.common import AdaptBy, DataDir, Json, Plugins, Run, about, import_plugins, print_json, print_table
+from autobayes.cli.common import (
+    AdaptBy,
+    DataDir,
+    Json,
+    Plugins,
+    Run,
+    about,
+    check_output,
+    import_plugins,
+    print_json,
+    print_table,
+)
 from autobayes.errors import InputError
 
 
@@ -17,26 +28,24 @@ def predict(
     adapt_by: AdaptBy = None,
     plugin: Plugins = None,
 ) -> None:
-    """Write each row's prediction, confidence and class probabilities."""
+    """Write each row's prediction, confidence, class probabilities, and how unusual it is."""
     from autobayes.ensemble.applying import adaptation_notes, check_adaptable, conformed, probabilities, read_for
     from autobayes.report.predictions import predictions_csv
     from autobayes.store.folder import RunFolder, write_atomically
 
     folder = RunFolder(run)
-    if out and out.exists() and any(p.exists() and out.samefile(p) for p in (file, *folder.files)):
-        raise InputError(f"Writing to {out} would destroy the input or the run. Choose another --out.")
-    if out and (out.is_dir() or not out.parent.is_dir()):
-        raise InputError(f"Cannot write {out}: --out must name a file in a folder that exists.")
+    if out:
+        check_output(out, (file, *folder.files))
     import_plugins(plugin)
     predictor = folder.load_predictor()
     manifest = predictor.manifest
     check_adaptable(manifest, adapt_by)
     with about(file):
         samples = conformed(read_for(manifest, file, adapt_by), manifest, adapt_by)
-        p = probabilities(predictor, samples, adapt_by)
+        p, scores = probabilities(predictor, samples, adapt_by), predictor.watch.scores(samples.x)
     for note in adaptation_notes(manifest, adapt_by):
         print(note, file=sys.stderr)
-    content = predictions_csv(p, manifest.classes, samples.index)
+    content = predictions_csv(p, manifest.classes, scores, manifest.guard.threshold, samples.index)
     if out is None:
         print(content.decode(), end="")
         return
@@ -68,8 +77,8 @@ def evaluate(
     check_adaptable(manifest, adapt_by)
     if file:
         samples = read_for(manifest, file, adapt_by)
-    elif manifest.dataset and (source := DATASETS.get(manifest.dataset)).has_test_part:
-        samples = source().load(dataset_folder(manifest.dataset, data_dir), "test")
+    elif manifest.source.dataset and (source := DATASETS.get(manifest.source.dataset)).has_test_part:
+        samples = source().load(dataset_folder(manifest.source.dataset, data_dir), "test")
     else:
         raise InputError("This run's data has no test part. Give a FILE of labelled rows.")
     with about(file):

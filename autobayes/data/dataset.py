@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from autobayes.data.columns import table_schema
 from autobayes.data.samples import Samples, find_column
-from autobayes.data.schema import Modality, Schema, array_modality, as_measurements
+from autobayes.data.schema import Modality, Schema, array_modality, as_measurements, pixel_range
 from autobayes.data.targets import Nuisance, as_column, encode_labels, encode_nuisance
 from autobayes.data.windows import cut_windows, long_table, plan_windows
 from autobayes.errors import InputError, listing
@@ -104,7 +104,8 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
         has_rate = samples.rate is not None and x.shape[1] <= x.shape[2]
         modality = array_modality(np.asarray(x), roles.modality or ("signal" if samples.channels or has_rate else None))
         details = {"rate": samples.rate, "channels": samples.channels, "windowing": windowing}
-        schema = Schema.model_validate({"modality": modality, "given_shape": x.shape[1:], **details})
+        pixels = pixel_range(np.asarray(x)) if modality == "image" else None
+        schema = Schema.model_validate({"modality": modality, "given_shape": x.shape[1:], "pixels": pixels, **details})
     elif roles.modality in (None, "table"):
         if isinstance(x, pd.DataFrame):
             x = x.drop(columns=[name for name in x.columns if str(name) in (*targets, *ignored)])

@@ -47,6 +47,8 @@ class Schema(BaseModel, frozen=True):
     rate: float | None = None
     channels: tuple[str, ...] = ()
     windowing: Windowing | None = None
+    pixels: tuple[float, float] | None = None
+    """For images, the values of black and white."""
 
     @property
     def text_columns(self) -> list[str]:
@@ -65,9 +67,7 @@ class Schema(BaseModel, frozen=True):
         if self.modality == "table":
             return self._encode_table(pd.DataFrame(x, copy=False), [c.position for c in self.columns])
         array = np.asarray(x)
-        if self.modality == "image":
-            array = array[:, None] if array.ndim == 3 else array
-            array = np.moveaxis(array, -1, 1) if _channels_last(array.shape) else array
+        array = channels_first(array) if self.modality == "image" else array
         return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
 
     def _positions_by_name(self, frame: pd.DataFrame) -> list[int]:
@@ -148,5 +148,17 @@ def array_modality(x: NDArray[Any], stated: Modality | None) -> Modality:
     return modality
 
 
-def _channels_last(shape: tuple[int, ...]) -> bool:
-    return shape[3] < shape[1]
+def channels_first(images: NDArray[Any]) -> NDArray[Any]:
+    if images.ndim == 3:
+        return images[:, None]
+    return np.moveaxis(images, -1, 1) if images.shape[3] < images.shape[1] else images
+
+
+def pixel_range(images: NDArray[Any]) -> tuple[float, float]:
+    """0 to 1 or 0 to 255 where the values fit, and otherwise their own ends."""
+    if images.dtype == np.uint8:
+        return 0, 255
+    low, high = float(np.fmin.reduce(images, None)), float(np.fmax.reduce(images, None))
+    if not np.isfinite(high - low):
+        return 0, 1
+    return (0, 1 if high <= 1 else 255) if low >= 0 and (high <= 1 or 127 < high <= 255) else (low, high)

@@ -50,6 +50,14 @@ class Split:
     def training_rows(self, fold: int, *, anyone: bool = False) -> Indices:
         return np.flatnonzero((self.fold != fold) & (anyone | (self.fold != ANYONE)))
 
+    def shuffled(self, labelled: NDArray[np.bool_]) -> "Split":
+        """Folds of the same sizes, but of random rows, as a tool that ignores groups would make them."""
+        rng, fold = np.random.default_rng(0), self.fold.copy()
+        dealt = np.flatnonzero(labelled & (fold != ANYONE))
+        fold[dealt] = rng.permutation(fold[dealt])
+        rows = np.sort(rng.permutation(dealt[fold[dealt] >= 0])[: len(self.rows)])
+        return Split(fold, rows, fold[rows], rows, "random rows")
+
 
 def make_split(data: Dataset, kind: SplitKind, seed: int) -> Split:
     rng = np.random.default_rng(seed)

@@ -12,7 +12,8 @@ from autobayes.data.files import read_file
 from autobayes.data.samples import Samples, find_column
 from autobayes.data.targets import UNKNOWN, as_column
 from autobayes.data.windows import cut_windows, long_table
-from autobayes.ensemble.predictor import Manifest, Predictor
+from autobayes.ensemble.manifest import Manifest
+from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError, listing
 
 

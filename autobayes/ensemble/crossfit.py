@@ -11,6 +11,7 @@ from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
@@ -60,7 +61,7 @@ def shortlist(trials: Mapping[int, Contender], without: frozenset[int] = frozens
     return sorted(losses, key=lambda i: (losses[i], i))[:SHORTLIST]
 
 
-def clearly_better(losses: Sequence[float], others: Sequence[float], standard_errors: float) -> bool:
+def clearly_better(losses: ArrayLike, others: ArrayLike, standard_errors: float) -> bool:
     wins = np.subtract(others, losses)
     return bool(wins.mean() > standard_errors * wins.std(ddof=1) / len(wins) ** 0.5)
 

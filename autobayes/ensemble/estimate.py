@@ -11,6 +11,7 @@ from autobayes.ensemble.metrics import ACCURACY, Labels, Metric, Probabilities
 from autobayes.ensemble.results import Gain, GroupScore, Interval, Scores
 
 _MOST_BUNDLES = 30
+_MANY_GROUPS = 40
 _FEWEST_ROWS_OF_WORST = 10
 
 Statistic = Callable[[NDArray[np.bool_]], float]
@@ -31,6 +32,7 @@ def score(metric: Metric, y: Labels, p: Probabilities, unit: Indices, groups: Se
         rows=len(y),
         groups=len(scored),
         worst_group=min(sizeable, key=lambda group: group.accuracy, default=None),
+        group_range=group_range([group.accuracy for group in scored]),
     )
 
 
@@ -38,6 +40,19 @@ def group_scores(y: Labels, p: Probabilities, unit: Indices, groups: Sequence[st
     known = unit >= 0
     rows, right = np.bincount(unit[known]), np.bincount(unit[known], (p.argmax(1) == y)[known])
     return [GroupScore(group=groups[int(g)], rows=rows[g], accuracy=right[g] / rows[g]) for g in np.flatnonzero(rows)]
+
+
+def group_range(accuracies: Sequence[float]) -> Interval | None:
+    """A 90% prediction interval: Student's, on the arcsine scale, or else quantiles once the groups are many."""
+    if (n := len(accuracies)) < 2:
+        return None
+    if n >= _MANY_GROUPS:
+        low, high = np.quantile(accuracies, [0.05, 0.95], method="weibull")
+        return float(low), float(high)
+    angles = np.arcsin(np.sqrt(accuracies))
+    half = stdtrit(n - 1, 0.95) * angles.std(ddof=1) * (1 + 1 / n) ** 0.5
+    low, high = np.sin(np.clip([angles.mean() - half, angles.mean() + half], 0, np.pi / 2)) ** 2
+    return float(low), float(high)
 
 
 def gain(metric: Metric, y: Labels, p: Probabilities, baseline: Probabilities, unit: Indices) -> Gain:

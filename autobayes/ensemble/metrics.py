@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import f1_score, recall_score, roc_auc_score
 
 from autobayes.data.cells import fold_name
 from autobayes.errors import InputError
@@ -46,15 +45,21 @@ def _accuracy(y: Labels, p: Probabilities) -> float:
 
 
 def _balanced_accuracy(y: Labels, p: Probabilities) -> float:
+    from sklearn.metrics import recall_score
+
     return float(recall_score(y, p.argmax(1), labels=np.unique(y), average="macro"))
 
 
 def _macro_f1(y: Labels, p: Probabilities) -> float:
+    from sklearn.metrics import f1_score
+
     return float(f1_score(y, p.argmax(1), labels=np.unique(y), average="macro"))
 
 
 def _auroc(y: Labels, p: Probabilities) -> float:
     """The mean over the classes that occur of one against the rest. NaN when only one does."""
+    from sklearn.metrics import roc_auc_score
+
     present = np.unique(y)
     return float(np.mean([roc_auc_score(y == c, p[:, c]) for c in present])) if len(present) > 1 else np.nan
 

@@ -1,58 +1,30 @@
 """The saved ensembles."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import BaseModel
 from torch import Tensor
 
-from autobayes.data.schema import Schema
-from autobayes.ensemble.results import Summary
+from autobayes.ensemble.manifest import Manifest, Use
+from autobayes.ensemble.refining import fit_refinement, refined
 from autobayes.ensemble.stack import Stack
 from autobayes.ensemble.trust import trust
+from autobayes.ensemble.watch import Watch
 from autobayes.errors import InputError
 from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.nets.inference import initialising
-from autobayes.nets.spec import NetworkSpec
-from autobayes.plugin import Value
 from autobayes.training.batches import shared_tensor
-from autobayes.training.population import Committee, State
-from autobayes.training.views import View, Viewer
+from autobayes.training.committee import Committee
+from autobayes.training.population import State, part, prefixed
+from autobayes.training.views import Viewer
 
-Use = Literal["rowwise", "adapted"]
-
-_CELLS_AT_ONCE = 2**22
-
-
-class Member(BaseModel, frozen=True):
-    network: NetworkSpec
-    view: View
-
-
-class Lineup(BaseModel, frozen=True):
-    learner: str
-    slots: tuple[int | None, ...]
-    """The trial behind each of the stack's inputs, or None where the stack does not read it."""
-
-
-class Manifest(BaseModel, frozen=True):
-    inputs: Schema
-    label: str
-    classes: tuple[Value, ...]
-    nuisances: tuple[str, ...]
-    training_groups: tuple[str, ...]
-    dataset: str | None
-    n_folds: int
-    members: dict[int, Member]
-    ensembles: dict[Use, Lineup]
-    summary: Summary
-    trust: float | None = None
-    """Once adapted to a group: the adapted ensemble's share of each prediction."""
+_CELLS_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True)
@@ -61,14 +33,15 @@ class Predictor:
 
     manifest: Manifest
     tensors: State
-    """Under a prefix each: a stack by its use, a member by its trial, "trust", and one "group"'s summaries."""
+    """Under a prefix each: a stack by its use, a member by its trial, the detector, and what adapting needs."""
+    sample: State = field(default_factory=dict)
+    """Activations of some training rows, for other detectors and for the report. Prediction does not need them."""
 
     def _part(self, prefix: object) -> State:
-        start = f"{prefix}."
-        return {name.removeprefix(start): t for name, t in self.tensors.items() if name.startswith(start)}
+        return part(self.tensors, prefix)
 
     @cached_property
-    def compiled(self) -> tuple[dict[Use, Stack], dict[int, tuple[Committee, State]]]:
+    def compiled(self) -> tuple[dict[Use, Stack], dict[int, Committee]]:
         """The stacks and members. Compiling them is what needs their plugins."""
         manifest, stacks = self.manifest, {}
         for use, lineup in manifest.ensembles.items():
@@ -78,35 +51,58 @@ class Predictor:
         for view in (member.view for member in manifest.members.values()):
             for step in filter(None, (view.alignment, *view.front_ends, view.adapter)):
                 (FRONT_ENDS if step in view.front_ends else ADAPTERS).get(step.name)
-        return stacks, {trial: (Committee(m.network), self._part(trial)) for trial, m in manifest.members.items()}
+        return stacks, {trial: Committee(m.network, self._part(trial)) for trial, m in manifest.members.items()}
 
-    def _by_fold(self, x: Tensor, shares: dict[Use, float]) -> Tensor:
-        """(folds, rows, classes): a mixture of the ensembles."""
-        manifest, (stacks, members) = self.manifest, self.compiled
-        folds, classes = manifest.n_folds, len(manifest.classes)
-        lineups = {use: manifest.ensembles[use].slots for use, share in shares.items() if share}
-        trials = {trial for slots in lineups.values() for trial in slots if trial is not None}
-        cells = max(math.prod(x.shape[1:]), *(folds * len(slots) * classes for slots in lineups.values()))
-        mixture = torch.zeros(folds, len(x), classes)
-        step = max(1, _CELLS_AT_ONCE // cells)
-        for rows, out in zip(x.split(step), mixture.split(step, 1), strict=True):
-            viewer = Viewer(rows, summaries=self._part("group"))
-            posteriors: dict[int | None, Tensor] = {None: torch.full_like(out, 1 / classes)}
-            for trial in trials:
-                committee, state = members[trial]
-                posteriors[trial] = (
-                    committee(state, viewer(manifest.members[trial].view)).unflatten(0, (folds, -1)).mean(1)
-                )
-            for use, slots in lineups.items():
-                stacked = torch.stack([posteriors[trial] for trial in slots], 2).flatten(0, 1)
-                out += shares[use] * stacks[use](stacked).view_as(out)
-        return mixture
+    def _by_fold(self, viewer: Viewer, uses: Collection[Use]) -> dict[Use, Tensor]:
+        """Each ensemble's (folds, rows, classes) probabilities."""
+        manifest, (stacks, members), folds = self.manifest, self.compiled, self.manifest.n_folds
+        lineups = {use: manifest.ensembles[use].slots for use in uses}
+        posteriors: dict[int | None, Tensor] = {}
+        for trial in sorted({trial for slots in lineups.values() for trial in slots if trial is not None}):
+            networks = members[trial].predict(viewer(manifest.members[trial].view))
+            posteriors[trial] = networks if len(networks) == folds else networks.unflatten(0, (folds, -1)).mean(1)
+        posteriors[None] = torch.full_like(posteriors[trial], 1 / len(manifest.classes))
+        inputs = {use: torch.stack([posteriors[t] for t in slots], 2).flatten(0, 1) for use, slots in lineups.items()}
+        return {use: stacks[use](stacked).unflatten(0, (folds, -1)) for use, stacked in inputs.items()}
 
-    def probabilities(self, x: Any) -> NDArray[np.float32]:
-        """(rows, classes) for measurements as users give them."""
-        share = self.manifest.trust or 0.0
-        rows = shared_tensor(self.manifest.inputs.encode(x))
-        return self._by_fold(rows, {"rowwise": 1 - share, "adapted": share}).mean(0).numpy()
+    def _features(self, viewer: Viewer) -> Tensor:
+        assert self.manifest.refiner
+        trial = self.manifest.refiner.trial
+        member = self.manifest.members[trial]
+        return self.compiled[1][trial].encoded(viewer(member.view))
+
+    def forward(self, viewer: Viewer) -> Tensor:
+        """(rows, classes) for the viewer's rows. It is all tensor arithmetic, so it can be exported."""
+        if not (share := self.manifest.trust):
+            return self._by_fold(viewer, ["rowwise"])["rowwise"].mean(0)
+        found = self._by_fold(viewer, self.manifest.ensembles)
+        adapted = found["adapted"].mean(0)
+        if self.manifest.refiner:
+            adapted = refined(self._features(viewer), adapted, self._part("refinement"))
+        return found["rowwise"].mean(0).lerp(adapted, share)
+
+    @cached_property
+    def summaries(self) -> State:
+        """Of the group that it is adapted to."""
+        return self._part("group")
+
+    def _viewers(self, rows: Tensor, summaries: State) -> Iterator[Viewer]:
+        manifest = self.manifest
+        slots = max(len(lineup.slots) for lineup in manifest.ensembles.values())
+        cells = max(math.prod(rows.shape[1:]), manifest.n_folds * slots * len(manifest.classes))
+        return (Viewer(stretch, summaries=summaries) for stretch in rows.split(max(1, _CELLS_AT_ONCE // cells)))
+
+    @torch.no_grad()
+    def probabilities(self, x: Any, fold: int | None = None) -> NDArray[np.float32]:
+        """(rows, classes) for measurements as users give them, or one fold's row-wise answers."""
+        viewers = self._viewers(shared_tensor(self.manifest.inputs.encode(x)), self.summaries)
+        if fold is None:
+            return torch.cat([self.forward(viewer) for viewer in viewers]).numpy()
+        return torch.cat([self._by_fold(viewer, ["rowwise"])["rowwise"][fold] for viewer in viewers]).numpy()
+
+    @cached_property
+    def watch(self) -> Watch:
+        return Watch(self.manifest, self.tensors, self.compiled[1], self.sample)
 
     def adapt(self, x: Any) -> "Predictor":
         """A predictor for the one group that the unlabelled rows `x` come from."""
@@ -114,17 +110,23 @@ class Predictor:
         if manifest.summary.adapted is None:
             raise InputError("This model was searched without adaptation. Search again with --adapt (adapt=True).")
         rows = shared_tensor(manifest.inputs.encode(x))
-        share, viewer = 0.0, Viewer(rows)
+        share, whole = 0.0, Viewer(rows)
+        tensors = {name: t for name, t in self.tensors.items() if not name.startswith(("group.", "refinement."))}
         if "adapted" in manifest.ensembles:
-            share = trust(self.tensors["trust"].numpy(), self._by_fold(rows, {"rowwise": 1}).numpy())
+            rowwise = [self._by_fold(viewer, ["rowwise"])["rowwise"] for viewer in self._viewers(rows, {})]
+            share = trust(self.tensors["trust"].numpy(), torch.cat(rowwise, 1).numpy())
         for member in manifest.members.values():
             if share and member.view.is_adaptive:
-                viewer(member.view)
-        tensors = {name: tensor for name, tensor in self.tensors.items() if not name.startswith("group.")}
-        tensors |= {f"group.{key}": summary for key, summary in viewer.summaries.items()}
-        adapted = Predictor(manifest.model_copy(update={"trust": share}), tensors)
+                whole(member.view)
+        if share and manifest.refiner:
+            viewers = self._viewers(rows, whole.summaries)
+            pieces = [(self._features(v), self._by_fold(v, ["adapted"])["adapted"].mean(0)) for v in viewers]
+            features, p = (torch.cat(piece) for piece in zip(*pieces, strict=True))
+            tensors |= prefixed("refinement", fit_refinement(features, p, tensors["mix"], manifest.refiner.balance))
+        tensors |= prefixed("group", whole.summaries)
+        adapted = Predictor(manifest.model_copy(update={"trust": share}), tensors, self.sample)
         vars(adapted)["compiled"] = self.compiled
         return adapted
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"manifest": self.manifest, "tensors": self.tensors}
+        return {"manifest": self.manifest, "tensors": self.tensors, "sample": self.sample}

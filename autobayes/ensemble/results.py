@@ -25,6 +25,8 @@ class Scores(BaseModel, frozen=True):
     rows: int
     groups: int
     worst_group: GroupScore | None
+    group_range: Interval | None
+    """Where the accuracy of one new group lies, nine times in ten."""
 
 
 class Gain(BaseModel, frozen=True):
@@ -34,6 +36,13 @@ class Gain(BaseModel, frozen=True):
     gain: float
     interval: Interval | None
     verdict: Literal["helped", "did not matter", "hurt"]
+
+
+class Flattery(BaseModel, frozen=True):
+    """The accuracy of the first trial, model A, under both kinds of split."""
+
+    grouped: float
+    random: float
 
 
 class MemberSummary(BaseModel, frozen=True):
@@ -55,6 +64,7 @@ class Summary(BaseModel, frozen=True):
     estimate: Scores
     over_model_a: Gain | None
     """None when there was nothing to compare: only model A finished, or it never did."""
+    flattery: Flattery | None
     adapted: Adaptation | None
     nuisance: str | None
     validation: str
@@ -72,3 +82,19 @@ class Summary(BaseModel, frozen=True):
 
 class Evaluation(Scores, frozen=True):
     notes: tuple[str, ...] = ()
+
+
+class Detection(BaseModel, frozen=True):
+    """One detector on one set of unusual rows. All figures are fractions."""
+
+    set: str
+    detector: str
+    auroc: float
+    fpr95: float
+    auin: float
+    fnr: float
+    """The share of usual rows that the run's threshold rejects."""
+    flagged: float
+    """The share of this set that it rejects."""
+    accuracy: float | None
+    end_to_end_accuracy: float | None

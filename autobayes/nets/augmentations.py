@@ -14,7 +14,7 @@ from autobayes.registry import Registry
 class Augmentation(Plugin, nn.Module, ABC):
     modalities: ClassVar[tuple[Modality, ...]] = ("table", "signal", "image")
     needs_groups: ClassVar[bool] = False
-    """Whether it uses the nuisance. A network trained with it then does not count as the plain baseline."""
+    """Whether it is pointless without a nuisance."""
 
     def __init__(self, shape: tuple[int, ...], **options: Any) -> None:
         super().__init__(**options)
@@ -26,6 +26,15 @@ class Augmentation(Plugin, nn.Module, ABC):
     @abstractmethod
     def forward(self, x: Tensor, generator: torch.Generator) -> Tensor:
         """A changed copy of a standardised batch. All noise must come from `generator`."""
+
+    def augment(self, x: Tensor, groups: Tensor, generator: torch.Generator) -> Tensor:
+        """What training calls. Override it to read each row's group, which is -1 where it is unknown."""
+        return self.forward(x, generator)
+
+    @classmethod
+    def uses_groups(cls) -> bool:
+        """A network that is trained with it then does not count as the plain baseline."""
+        return cls.needs_groups or cls.augment is not Augmentation.augment
 
 
 AUGMENTATIONS: Registry[Augmentation] = Registry("augmentation", Augmentation)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from torch import Tensor, nn
@@ -22,6 +22,9 @@ class Encoder(Plugin, nn.Module, ABC):
     prefers: ClassVar[Mapping[str, Value]] = {}
     """Defaults of other settings that suit this encoder, under their names in a search space."""
 
+    larger: ClassVar[Sequence[tuple[float, Mapping[str, Value]]]] = ()
+    """Options for ever larger networks, each after its rough cost in times the default's. Time decides among them."""
+
     width: int
     """The number of features. Set it in `__init__`."""
 
@@ -30,6 +33,11 @@ class Encoder(Plugin, nn.Module, ABC):
         super().__init__(**options)
         self.shape = shape
 
+    @classmethod
+    def preferences(cls, shape: tuple[int, ...]) -> Mapping[str, Value]:
+        """`prefers`, for rows of this shape."""
+        return cls.prefers
+
     @abstractmethod
     def forward(self, x: Tensor) -> Tensor:
         """(rows, *shape) to (rows, width)."""
@@ -37,6 +45,20 @@ class Encoder(Plugin, nn.Module, ABC):
     def decoder(self, inputs: int, hidden: int) -> nn.Module:
         """A matching network from (rows, inputs) back to (rows, *shape)."""
         return nn.Sequential(Block(inputs, [hidden], math.prod(self.shape)), nn.Unflatten(1, self.shape))
+
+
+class FixedEncoder(Encoder):
+    """An encoder that is fitted at once and never trained. It serves model A, whose last layer is then solved."""
+
+    gives_logits: ClassVar[bool] = False
+    """Whether its features are the answer already, one for each class, so that no solver is needed."""
+
+    def __init__(self, shape: tuple[int, ...], n_classes: int, **options: Any) -> None:
+        super().__init__(shape, **options)
+        self.n_classes = n_classes
+
+    def fit(self, x: Tensor, y: Tensor, seed: int) -> None:
+        """Fill buffers from a fold's scaled rows. Their shapes must not vary by fold."""
 
 
 ENCODERS: Registry[Encoder] = Registry("encoder", Encoder)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from autobayes.graphs.bayesian import LABEL, is_latent, is_measurement
-from autobayes.nets.encoders import ENCODERS
-from autobayes.nets.layers import Block, Scaler, joined
+from autobayes.nets.encoders import ENCODERS, FixedEncoder
+from autobayes.nets.layers import Block, RankScaler, Scaler, joined
 from autobayes.nets.nodes import NODES, NodeType
 from autobayes.nets.spec import NetworkSpec
 
@@ -37,12 +37,13 @@ class Inference(nn.Module):
         for z in blueprint.latents:
             self.types[z] = NODES.create(architecture.latent, architecture.latent_size)
 
-        self.scaler = Scaler(shapes.row)
+        self.scaler = (RankScaler if architecture.scaling == "rank" else Scaler)(shapes.row)
         self.parts = dict(zip(variables.measurements, map(list, shapes.parts), strict=False))
         self.read = {u for factor in self.factors for u in factor.inputs}
         # A measurement that is only decoded needs an encoder to take its decoder from, but not its weights.
+        classes = [shapes.n_classes] * issubclass(ENCODERS.get(architecture.encoder.name), FixedEncoder)
         self.all_encoders = {
-            x: ENCODERS.create(architecture.encoder, self._shape(x, spec)) for x in variables.measurements
+            x: ENCODERS.create(architecture.encoder, self._shape(x, spec), *classes) for x in variables.measurements
         }
         self.encoders = nn.ModuleDict({x: net for x, net in self.all_encoders.items() if x in self.read})
         self.widths = {x: encoder.width for x, encoder in self.all_encoders.items()}
@@ -85,5 +86,8 @@ class Inference(nn.Module):
 
     def forward(self, x: Tensor, nodes: tuple[str, ...] = ()) -> Tensor:
         """Class probabilities of raw rows or, if `nodes` are named, those nodes' embeddings."""
-        parameters, values = self.infer(self.scaler(x))
+        return self.answer(self.scaler(x), nodes)
+
+    def answer(self, scaled: Tensor, nodes: tuple[str, ...] = ()) -> Tensor:
+        parameters, values = self.infer(scaled)
         return joined([values[node] for node in nodes]) if nodes else parameters[LABEL].softmax(-1)

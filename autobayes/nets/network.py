@@ -24,6 +24,11 @@ class Batch(NamedTuple):
     numbers: Tensor
     """The standardised values of continuous nuisances, in the columns that they have in `codes`."""
 
+    @property
+    def groups(self) -> Tensor:
+        """The held-out nuisance, or zeros if there is none."""
+        return self.codes[:, 1] if self.codes.shape[1] > 1 else torch.zeros_like(self.codes[:, 0])
+
 
 class Observed(NamedTuple):
     value: Tensor
@@ -40,7 +45,7 @@ class Network(nn.Module):
     def __init__(self, spec: NetworkSpec, weights: LossWeights) -> None:
         super().__init__()
         blueprint, architecture = spec.blueprint, spec.architecture
-        self.blueprint = blueprint
+        self.blueprint, self.smoothing = blueprint, architecture.smoothing
         self.inference = inference = Inference(spec)
         self.types = types = inference.types
         self.columns = {node: i for i, node in enumerate((LABEL, *blueprint.variables.nuisances))}
@@ -83,8 +88,7 @@ class Network(nn.Module):
         """Fill the buffers that describe a fold, from a sample of its rows and the codes of them all."""
         self.inference.scaler.fit(sample.x)
         for augmentation in self.augmenters:
-            groups = sample.codes[:, 1] if len(self.columns) > 1 else torch.zeros_like(sample.codes[:, 0])
-            augmentation.fit(self.inference.scaler(sample.x), sample.codes[:, 0], groups)
+            augmentation.fit(self.inference.scaler(sample.x), sample.codes[:, 0], sample.groups)
         if self.blueprint.class_mix:
             pairs = codes[:, [self.columns[self.blueprint.class_mix], 0]]
             counts = torch.zeros_like(self.class_mix)
@@ -102,8 +106,8 @@ class Network(nn.Module):
         estimator_weight, reconstruction_weight, divergence_weight, censor_weight = self.weights.unbind()
         types, blueprint = self.types, self.blueprint
         x = self.inference.scaler(batch.x)
-        for augmentation in self.augmentations:
-            x = augmentation(x, generator)
+        for augmentation in self.augmenters:
+            x = augmentation.augment(x, batch.groups, generator)
         parameters, values = self.inference.infer(x, generator)
         observed = {node: self._observe(node, batch, incomplete) for node in self.columns}
 
@@ -127,6 +131,8 @@ class Network(nn.Module):
             # p(y|s) explains a training group's class mix, so the classifier need not learn it from X.
             logits = logits + self.class_mix[observed[blueprint.class_mix].codes]
         loss = cross_entropy(LABEL, logits)
+        if self.smoothing:
+            loss = loss.lerp(mean_where(logits.logsumexp(-1) - logits.mean(-1), observed[LABEL].known), self.smoothing)
         for s in blueprint.variables.nuisances:
             if s in parameters:
                 loss = loss + estimator_weight * cross_entropy(s, parameters[s])

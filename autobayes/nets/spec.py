@@ -1,5 +1,7 @@
 """Everything that the compiler needs, as plain data."""
 
+from typing import Literal
+
 from pydantic import BaseModel, Field
 
 from autobayes.graphs.blueprint import Blueprint
@@ -15,6 +17,7 @@ class Architecture(Settings, frozen=True):
     latent: Component = Component("deterministic")
     censor: Component | None = Component("adversary")
     augmentations: tuple[Component, ...] = ()
+    scaling: Literal["standard", "rank"] = "standard"
     width: int = Field(default=64, ge=1, le=4096)
     depth: int = Field(default=1, ge=0, le=16)
     """Hidden layers in a block that reads a measurement."""
@@ -22,6 +25,8 @@ class Architecture(Settings, frozen=True):
     """Hidden layers in an inference block that does not."""
     latent_size: int = Field(default=16, ge=1, le=4096)
     dropout: float = Field(default=0.0, ge=0, lt=1)
+    smoothing: float = Field(default=0.0, ge=0, lt=1)
+    """The share of each label that is spread evenly over the classes."""
     soft_split: bool = False
     """Rateless disentangling: a censored latent and its complement share their units by a random split."""
 

@@ -11,13 +11,20 @@ from numpy.typing import NDArray
 from autobayes.plugin import Value
 
 
-def predictions_csv(p: NDArray[np.float32], classes: Sequence[Value], index: Mapping[str, Any]) -> bytes:
+def predictions_csv(
+    p: NDArray[np.float32],
+    classes: Sequence[Value],
+    ood_scores: NDArray[Any],
+    threshold: float,
+    index: Mapping[str, Any],
+) -> bytes:
     """`index` says where each row came from, in further columns."""
     table = pd.DataFrame(p, columns=[f"p_{value}" for value in classes])
     table.insert(0, "confidence", p.max(1))
     table.insert(0, "prediction", np.array([_as_text(str(value)) for value in classes], object)[p.argmax(1)])
     for name, values in index.items():
         table[name] = [_as_text(str(value)) for value in values]
+    table["ood_score"], table["is_ood"] = ood_scores, ood_scores > threshold
     return table.to_csv(index=False, lineterminator="\n").encode()
 
 

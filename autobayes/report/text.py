@@ -49,6 +49,14 @@ def summary_lines(summary: Summary) -> Lines:
     heading = "Accuracy on unseen groups" if summary.unseen_groups else "Accuracy on random rows"
     lines = _scores(summary.estimate, heading, summary.nuisance)
     metric = METRICS[summary.estimate.metric]
+    if summary.unseen_groups and (ends := summary.estimate.group_range):
+        text = " to ".join(_value(end, METRICS["accuracy"]) for end in ends)
+        lines.append(("One new group", f"{text}, nine times in ten"))
+    if flattery := summary.flattery:
+        random, grouped = (_value(value, METRICS["accuracy"]) for value in (flattery.random, flattery.grouped))
+        lines.append(
+            ("A random split", f"would credit model A with {random}, where it gets {grouped} on unseen groups")
+        )
     if summary.over_model_a:
         subject = "modelling the nuisance" if summary.nuisance else "the other graphs"
         lines.append(("Gain over model A", _gain(summary.over_model_a, metric, subject)))

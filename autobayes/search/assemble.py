@@ -8,22 +8,26 @@ import numpy as np
 import torch
 
 from autobayes.data.dataset import Dataset
-from autobayes.data.splits import Split
-from autobayes.ensemble.crossfit import CrossFit, Ensemble, clearly_better
+from autobayes.ensemble.crossfit import CrossFit, Ensemble
 from autobayes.ensemble.estimate import gain, score
-from autobayes.ensemble.metrics import Probabilities
-from autobayes.ensemble.predictor import Lineup, Manifest, Member, Predictor, Use
+from autobayes.ensemble.manifest import Lineup, Manifest, Member, Source, Use
+from autobayes.ensemble.metrics import class_prior
+from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.results import Adaptation, MemberSummary, Summary
-from autobayes.ensemble.trust import fit_trust, trust
+from autobayes.ensemble.trust import fit_trust
+from autobayes.nets.layers import channel_moments
+from autobayes.ood.detectors import Chain
+from autobayes.search.adaptation import plan_adaptation
+from autobayes.search.guarding import fit_guard
 from autobayes.search.rounds import Run
 from autobayes.store.records import Trial, ranked
+from autobayes.training.population import prefixed
 from autobayes.training.trial import Recipe
 
-_ADAPTING_MUST_WIN_BY = 1.0
-"""Standard errors, across blocks."""
 
-
-def assemble(run: Run, data: Dataset, learners: Sequence[str], seconds: float, dataset: str | None) -> Predictor:
+def assemble(
+    run: Run, data: Dataset, learners: Sequence[str], detector: Chain, seconds: float, source: Source
+) -> Predictor:
     """Meta-learners after the first compete only if their nested fits take less than `seconds`."""
     ledger, split, metric, deadline = run.ledger, run.split, run.ledger.metric, time.monotonic() + seconds
     trials = {trial.id: trial for trial in ledger.finished()}
@@ -45,27 +49,35 @@ def assemble(run: Run, data: Dataset, learners: Sequence[str], seconds: float, d
     if 0 < len(plain := [trial for trial in pool if trial.baseline]) < len(pool):
         over_a = gain(metric, ledger.y, held_out, cross_fit(plain, 0).held_out(like=rowwise), split.unit)
 
-    tensors = {}
+    tensors, refiner = {"moments": torch.stack(channel_moments(run.rows.x[:: 1 + run.rows.x.numel() // 2**20]))}, None
     if run.settings.adapt:
         adapted = cross_fit(list(trials.values()))
-        p = _held_out_adapted(adapted, rowwise, split)
-        over_rowwise = gain(metric, ledger.y, p, held_out, split.unit)
-        if over_rowwise.gain > 0 and _adapting_wins(adapted, rowwise, frozenset()):
-            ensembles["adapted"] = adapted.best()
+        plan = plan_adaptation(run, adapted, rowwise)
+        y, unit = ledger.y[plan.rows], split.unit[plan.rows]
+        over_rowwise = gain(metric, y, plan.held_out, held_out[plan.rows], unit)
+        if over_rowwise.gain > 0 and plan.wins:
+            ensembles["adapted"], refiner = adapted.best(), plan.refiner
             tensors["trust"] = torch.from_numpy(fit_trust(rowwise.predict(rowwise.best()), ledger.y, split.unit))
+            tensors["mix"] = torch.from_numpy(class_prior(ledger.y, len(data.classes)))
         adaptation = Adaptation(
-            estimate=score(metric, ledger.y, p, split.unit, levels),
+            estimate=score(metric, y, plan.held_out, unit, levels),
             over_rowwise=over_rowwise,
             members=members(ensembles["adapted"]) if "adapted" in ensembles else (),
         )
 
-    recipes = {t: Recipe.model_validate(trials[t].recipe) for e in ensembles.values() for t in e.shares}
+    shipped = [t for e in ensembles.values() for t in e.shares] + ([refiner.trial] if refiner else [])
+    recipes = {t: Recipe.model_validate(trials[t].recipe) for t in shipped}
     states = {use: e.stack.state_dict() for use, e in ensembles.items()} | {str(t): ledger.weights(t) for t in recipes}
-    tensors |= {f"{owner}.{name}": t.contiguous() for owner, state in states.items() for name, t in state.items()}
+    for owner, state in states.items():
+        tensors |= prefixed(owner, state)
+    by_weight = sorted(ensembles["rowwise"].shares.items(), key=lambda share: -share[1])
+    guarded = {t: (recipes[t], states[str(t)]) for t, _ in by_weight}
+    guard, detectors, sample = fit_guard(run, detector, guarded, predictions, held_out)
     finished = [trial for trial in ledger.trials if trial.status == "finished"]
     summary = Summary(
         estimate=score(metric, ledger.y, held_out, split.unit, levels),
         over_model_a=over_a,
+        flattery=ledger.flattery(),
         adapted=adaptation,
         nuisance=groups.name if groups else None,
         validation=split.description,
@@ -79,41 +91,25 @@ def assemble(run: Run, data: Dataset, learners: Sequence[str], seconds: float, d
         seconds=ledger.elapsed,
         notes=data.notes + split.notes,
     )
+    group_folds = np.full(len(levels) + 1, -1)
+    if groups and run.settings.split == "group":
+        group_folds[groups.codes] = split.fold
     manifest = Manifest(
         inputs=data.schema,
         label=data.label,
         classes=data.classes,
         nuisances=tuple(nuisance.name for nuisance in data.nuisances),
         training_groups=levels,
-        dataset=dataset,
+        source=source,
+        refiner=refiner,
+        group_folds=tuple(group_folds[:-1].tolist()),
         n_folds=split.n_folds,
         members={t: Member(network=recipe.network, view=recipe.view) for t, recipe in recipes.items()},
         ensembles={
             use: Lineup(learner=e.learner, slots=tuple(t if t in e.shares else None for t in e.trials))
             for use, e in ensembles.items()
         },
+        guard=guard,
         summary=summary,
     )
-    return Predictor(manifest, tensors)
-
-
-def _adapting_wins(adapted: CrossFit, rowwise: CrossFit, without: frozenset[int]) -> bool:
-    """Judged by the simplest meta-learner. With too few blocks for a fair test, the answer is no."""
-    if len(rowwise.blocks) - len(without) < 2:
-        return False
-    ours, theirs = (fit.losses(fit.learners[0], without) for fit in (adapted, rowwise))
-    return clearly_better(ours, theirs, _ADAPTING_MUST_WIN_BY)
-
-
-def _held_out_adapted(adapted: CrossFit, rowwise: CrossFit, split: Split) -> Probabilities:
-    """What `adapt` would give each held-out group, with the choice to adapt and the trust made without its block."""
-    p, fully_adapted = rowwise.held_out(), adapted.held_out()
-    for block in rowwise.blocks:
-        without, others = frozenset({block}), split.block != block
-        if _adapting_wins(adapted, rowwise, without):
-            plain = rowwise.predict(rowwise.best(without))
-            coefficients = fit_trust(plain[others], rowwise.y[others], split.unit[others])
-            for group in np.unique(split.unit[~others]):
-                rows = np.flatnonzero(~others & (split.unit == group))
-                p[rows] += trust(coefficients, plain[None, rows]) * (fully_adapted[rows] - p[rows])
-    return p
+    return Predictor(manifest, tensors | detectors, sample)

@@ -10,7 +10,7 @@ from autobayes.graphs.blueprint import Blueprint, Design
 from autobayes.graphs.context import with_context
 from autobayes.graphs.named import name_of
 from autobayes.nets.augmentations import AUGMENTATIONS
-from autobayes.nets.encoders import ENCODERS
+from autobayes.nets.encoders import ENCODERS, Encoder, FixedEncoder
 from autobayes.nets.front_ends import ADAPTERS
 from autobayes.nets.nodes import NODES
 from autobayes.nets.spec import Architecture, LossWeights, NetworkSpec, Shapes
@@ -18,6 +18,7 @@ from autobayes.plugin import Component, Hyperparameter, Value
 from autobayes.search.domain import Domain
 from autobayes.search.hyperparameters import Point
 from autobayes.search.points import POINTS
+from autobayes.training.solvers import SOLVERS
 from autobayes.training.trainer import Training
 from autobayes.training.trial import Recipe
 from autobayes.training.views import View
@@ -41,7 +42,8 @@ class Candidate:
     @property
     def is_baseline(self) -> bool:
         network = self.recipe.network
-        uses_groups = any(AUGMENTATIONS.get(c.name).needs_groups for c in network.architecture.augmentations)
+        readers = (AUGMENTATIONS.get(c.name).uses_groups() for c in network.architecture.augmentations)
+        uses_groups = network.shapes.nuisances and any(readers)
         return network.blueprint.is_plain and not uses_groups and not self.recipe.view.is_adaptive
 
 
@@ -77,7 +79,8 @@ class _Draw:
 
     def _allows(self, name: str, value: Value) -> bool:
         """A number may lie outside the range that is searched by default, but not outside a user's limit."""
-        return value in self.domain.open[name] or not (isinstance(value, str) or name in self.domain.limits)
+        allowed = self.domain.allowed.get(name) or self.domain.open[name]
+        return value in allowed or not (isinstance(value, str) or name in self.domain.limits)
 
     def component(self, kind: str, name: str | None = None) -> Component:
         name = name or self.pick(kind)
@@ -134,7 +137,10 @@ class _Draw:
         traits = self.domain.traits
         design, published = self.design()
         encoder, modality = ENCODERS.get(self.pick("encoder")), self.domain.read_as(self.pick("encoder"))
-        self.preferred = encoder.prefers
+        self.preferred = encoder.preferences(traits.shapes.row)
+        may_be_solved = design.blueprint.is_plain and modality == "table" and not encoder.convolutional
+        if issubclass(encoder, FixedEncoder) or (may_be_solved and self.pick("solver") != "none"):
+            return self.solved(encoder, modality)
         variational = bool(design.blueprint.latents) and NODES.get(self.pick("latent")).stochastic
         if variational and not design.learned_priors and self.pick("prior") == "learned":
             learned = replace(design, learned_priors=True)
@@ -172,12 +178,30 @@ class _Draw:
         recipe = Recipe(network=network, view=view, weights=LossWeights(**weights), training=training)
         return Candidate(published or name_of(design), self.point, recipe)
 
+    def solved(self, encoder: type[Encoder], modality: Modality) -> Candidate:
+        """Model A with no hidden layer, which takes no steps."""
+        design, solver = self.domain.design("A"), None
+        self.point = {"graph": "A", "encoder": self.point["encoder"]}
+        if not getattr(encoder, "gives_logits", False):
+            if self.pick("solver") == "none":
+                self.point["solver"] = next(iter(SOLVERS.available()))
+            solver = self.component("solver")
+        view = self.view(modality, may_add_context=False)
+        architecture = Architecture(
+            encoder=self.component("encoder"), scaling=self.pick("scaling"), depth=0, censor=None
+        )
+        network = NetworkSpec(blueprint=design.blueprint, shapes=self.domain.shapes_of(view), architecture=architecture)
+        return Candidate("A", self.point, Recipe(network=network, view=view, training=Training(solver=solver, steps=0)))
+
     def architecture(self, blueprint: Blueprint, modality: Modality) -> Architecture:
         chosen: dict[str, Any] = {
             "encoder": self.component("encoder"),
             "depth": self.pick("depth"),
+            "smoothing": self.pick("smoothing"),
             "censor": None,
         }
+        if modality == "table":
+            chosen["scaling"] = self.pick("scaling")
         if len(blueprint.inference) > 1:
             chosen["head_depth"] = self.pick("head_depth")
         if chosen["depth"] or chosen.get("head_depth"):

@@ -17,7 +17,7 @@ from autobayes.nets.encoders import ENCODERS
 from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.nets.spec import Shapes
 from autobayes.plugin import Choice
-from autobayes.search.hyperparameters import Point, checked, declared, flattened, matching, restricted
+from autobayes.search.hyperparameters import Point, checked, declared, flattened, matching, plugin_kinds, restricted
 from autobayes.search.points import POINTS
 from autobayes.search.space import Space
 from autobayes.training.views import View
@@ -61,6 +61,9 @@ class Domain:
         }
         self.open = self._declared | self.limits
         self._suit_to_data()
+        self.allowed = dict(self.open)
+        """What a portfolio may name, which is more than the sampler draws from."""
+        self._keep_back()
         self.portfolio = [point for point in map(self._opening, space.portfolio) if point]
         if space.graphs == "all":
             self.open |= self.genome.genes
@@ -108,6 +111,13 @@ class Domain:
         keep("encoder", lambda value: bool({modality, self.read_as(value)} & set(ENCODERS.get(value).modalities)))
         if "none" in self.open["encoder"]:
             raise InputError(f"None of the space's encoders reads a {modality}.")
+
+    def _keep_back(self) -> None:
+        for kind, plugins in plugin_kinds().items():
+            for name in (name for name, plugin in plugins.items() if plugin.on_request):
+                setting, value = (f"{kind}.{name}", True) if kind == "augmentation" else (kind, name)
+                if setting not in self.limits and isinstance(choice := self.open[setting], Choice):
+                    self.open[setting] = Choice(*(other for other in choice.values if other != value))
 
     def read_as(self, encoder: str) -> Modality:
         """What an encoder is given: the front ends' features, if there are any and it can read a table."""

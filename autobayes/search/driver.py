@@ -11,10 +11,12 @@ from functools import partial
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.splits import make_split
+from autobayes.ensemble.manifest import Source
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.errors import InputError
 from autobayes.nets.nodes import NODES
+from autobayes.ood.detectors import DETECTORS, Chain
 from autobayes.search.assemble import assemble
 from autobayes.search.candidates import Candidate, draw
 from autobayes.search.domain import Domain, Traits
@@ -30,7 +32,7 @@ from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from autobayes.store.records import Trial
 from autobayes.training.batches import as_tensors
-from autobayes.training.population import is_convolutional
+from autobayes.training.committee import is_convolutional
 
 logger = logging.getLogger("autobayes")
 
@@ -46,7 +48,7 @@ def search(
     folder: RunFolder,
     *,
     started: float | None = None,
-    dataset: str | None = None,
+    source: Source | None = None,
     on_trial: Callable[[Trial], None] | None = None,
 ) -> Predictor:
     """Search, or resume, in `folder`. The budget counts from `started`, on the clock of `time.monotonic`."""
@@ -54,7 +56,7 @@ def search(
     # Everything that can be refused is checked before the folder is touched.
     space = load_space(settings.space)
     space = space if settings.latents is None else space.model_copy(update={"latents": settings.latents})
-    learners = _meta_learners(space)
+    learners, detector = _meta_learners(space), Chain.parse(space.detector or next(iter(DETECTORS.available())))
     split = make_split(data, settings.split, settings.seed)
     rows, shapes = as_tensors(data)
     if settings.adapt and not (data.nuisances and NODES.get(data.nuisances[0].node_type).discrete):
@@ -90,7 +92,9 @@ def search(
             return saved
         # A repeatable run must not depend on how fast meta-learners happen to be fitted.
         left = run.end + stacking - ledger.elapsed
-        predictor = assemble(run, data, learners, left if settings.trials else min(stacking, left), dataset)
+        predictor = assemble(
+            run, data, learners, detector, left if settings.trials else min(stacking, left) / 2, source or Source()
+        )
         folder.save_predictor(predictor)
         log(f"Saved the ensemble in {folder.path}")
     return predictor
@@ -125,7 +129,7 @@ def _train(run: Run, domains: list[Domain]) -> None:
         screen_then_train(run, domains[0], sampler.samplers[False])
 
     def longest(candidate: Candidate) -> float:
-        return run.settings.budget / (4 if domains[0].traits.modality == "image" else 7)
+        return run.settings.budget / (4 if is_convolutional(candidate.recipe.network) else 7)
 
     Round(run, sampler.propose, run.end, longest, observe=sampler.observe).play()
 

@@ -50,15 +50,16 @@ class Workbench:
 
     def __init__(self, rows: Batch, split: Split, device: str) -> None:
         self.rows, self.split = Batch(*(field.to(device) for field in rows)), split
-        self.viewer = viewer_of(self.rows)
+        self.viewer, self.labelled = viewer_of(self.rows), (rows.codes[:, 0] >= 0).numpy()
 
     def attempt(self, job: Job, stop: threading.Event | None = None) -> Result:
         """Run a job. Whatever goes wrong in it fails that trial alone."""
         start = time.monotonic()
         try:
             recipe, limits = job.candidate.recipe, job.allowance
+            split = self.split.shuffled(self.labelled) if job.stage == "random" else self.split
             outcome = run_trial(
-                self.rows, self.split, recipe, seed=job.seed, allowance=limits, stop=stop, viewer=self.viewer
+                self.rows, split, recipe, seed=job.seed, allowance=limits, stop=stop, viewer=self.viewer
             )
         except Cancelled:
             raise

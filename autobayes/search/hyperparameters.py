@@ -16,16 +16,19 @@ from autobayes.nets.spec import Architecture, LossWeights, Settings
 from autobayes.plugin import Choice, Hyperparameter, Plugin, Range, Value
 from autobayes.search.settings import validated
 from autobayes.training.optimizers import OPTIMIZERS
+from autobayes.training.solvers import SOLVERS
 from autobayes.training.trainer import Training
 
 Point = dict[str, Value]
 
 _CORE: dict[str, Hyperparameter] = {
+    "scaling": Choice("standard", "rank"),
     "width": Choice(64, 32, 128),
     "depth": Choice(1, 0, 2),
     "head_depth": Choice(0, 1),
     "latent_size": Choice(16, 8, 32),
     "dropout": Range(0.0, 0.5, 0.1),
+    "smoothing": Choice(0.0, 0.1),
     "soft_split": Choice(False, True),
     "prior": Choice("standard", "learned"),
     "weight.estimator": Range(1e-3, 1.0, 0.01, log=True),
@@ -36,7 +39,7 @@ _CORE: dict[str, Hyperparameter] = {
     "batch_size": Choice(128),
     "unlabelled": Choice(0.0, 1.0),
     "averaging": Choice(0.3, 0.1, 0.6),
-    "replicas": Choice(3),
+    "replicas": Choice(1),
 }
 
 
@@ -50,6 +53,7 @@ def plugin_kinds() -> dict[str, Mapping[str, type[Plugin]]]:
         "latent": {name: node for name, node in NODES.available().items() if "latent" in node.roles},
         "censor": CENSORS.available(),
         "optimizer": OPTIMIZERS.available(),
+        "solver": SOLVERS.available(),
         "augmentation": AUGMENTATIONS.available(),
     }
 
@@ -63,7 +67,7 @@ def declared() -> dict[str, Hyperparameter]:
             found[kind] = Choice(*plugins, *(["none"] if kind in ("censor", "adapter") else []))
         for name, plugin in plugins.items():
             found |= {f"{kind}.{name}.{option}": h for option, h in plugin.hyperparameters.items()}
-    for optional, kind in (("alignment", "alignment"), ("second_front_end", "front_end")):
+    for optional, kind in (("alignment", "alignment"), ("solver", "solver"), ("second_front_end", "front_end")):
         found[optional] = Choice("none", *kinds[kind])
     return found
 

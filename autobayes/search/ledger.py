@@ -10,7 +10,8 @@ import safetensors.torch
 from autobayes.data.dataset import Dataset
 from autobayes.data.splits import Split
 from autobayes.ensemble.crossfit import block_losses, shortlist
-from autobayes.ensemble.metrics import ACCURACY, Probabilities, class_prior, find_metric, shifted
+from autobayes.ensemble.metrics import ACCURACY, Labels, Probabilities, class_prior, find_metric, shifted
+from autobayes.ensemble.results import Flattery
 from autobayes.search.executor import Job, Result
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import Kind, TrialStore
@@ -33,6 +34,9 @@ class Ledger:
         self.budget = settings.budget
         self.y = data.y[split.rows]
         self.trials = store.trials()
+        self._labels, self._repeats = data.y, store.trials(on_random_split=True)
+        self.wants_repeat = bool(data.nuisances) and settings.split == "group" and not self._repeats
+        """Whether model A has yet to be repeated on a random split."""
         self.origin = started - max((trial.elapsed for trial in self.trials), default=0)
         """When the run would have begun, had it never been interrupted."""
         self.next_id = 1 + max((trial.id for trial in self.trials), default=-1)
@@ -67,14 +71,15 @@ class Ledger:
             budget=self.budget,
             error=result.error,
         )
+        if job.stage == "random":
+            return self._record_repeat(trial, result)
         tensors: dict[Kind, bytes] = {}
         contenders = list(self._with_weights.values())
         if outcome:
             p = outcome.predictions
-            decided = shifted(p, class_prior(self.y, p.shape[1]), self.metric.prior_powers[0])
-            score = self.metric.score(self.y, decided)
+            score = self.metric.score(self.y, self._decided(self.y, p))
             scores = {
-                "accuracy": ACCURACY.score(self.y, decided),
+                "accuracy": self._accuracy(self.y, p),
                 "score": None if np.isnan(score) else score,
                 "block_losses": block_losses(self.metric, self.y, p, self.split.block),
                 "measurements": outcome.measurements.model_dump(mode="json"),
@@ -92,6 +97,31 @@ class Ledger:
         self.trials.append(trial)
         self.announce(trial)
         return trial
+
+    def _record_repeat(self, trial: Trial, result: Result) -> Trial:
+        if result.outcome:
+            y = self._labels[self.split.shuffled(self._labels >= 0).rows]
+            trial = trial.model_copy(update={"accuracy": self._accuracy(y, result.outcome.predictions)})
+            self.store.add(trial, {})
+            self._repeats.append(trial)
+        return trial
+
+    def _decided(self, y: Labels, p: Probabilities) -> Probabilities:
+        return shifted(p, class_prior(y, p.shape[1]), self.metric.prior_powers[0])
+
+    def _accuracy(self, y: Labels, p: Probabilities) -> float:
+        return ACCURACY.score(y, self._decided(y, p))
+
+    def flattery(self) -> Flattery | None:
+        pairs = ((t.accuracy, r.accuracy) for r in self._repeats for t in self.finished() if t.recipe == r.recipe)
+        return next(
+            (
+                Flattery(grouped=ours, random=theirs)
+                for ours, theirs in pairs
+                if ours is not None and theirs is not None
+            ),
+            None,
+        )
 
     def predictions(self, trial: int) -> Probabilities:
         return safetensors.numpy.load(self.store.tensors(trial, "predictions"))["probabilities"].astype(np.float32)

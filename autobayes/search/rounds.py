@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -55,6 +55,7 @@ class Round:
     stage: Stage = "full"
     observe: Callable[[Trial], None] = lambda trial: None
     _failures_in_a_row: int = 0
+    _repeat: Job | None = None
     _running: set[int] = field(default_factory=set)
 
     def play(self, rows: Batch | None = None, most: int | None = None) -> None:
@@ -63,6 +64,9 @@ class Round:
     def next(self) -> Job | None:
         ledger, settings = self.run.ledger, self.run.settings
         left = self.until - ledger.elapsed
+        if self._repeat and left > 0 and not self.run.stop.is_set():
+            repeat, self._repeat = self._repeat, None
+            return replace(repeat, allowance=Allowance(repeat.allowance.training, left))
         begun = len(ledger.trials) + len(self._running)
         is_first = not self._running and not any(trial.status == "finished" for trial in ledger.trials)
         if self.run.stop.is_set() or begun >= (settings.trials or float("inf")):
@@ -80,7 +84,10 @@ class Round:
         self._running.add(number)
         seed = int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0])
         allowance = Allowance(self.longest(candidate), self.until - ledger.elapsed, is_first, self._floors(candidate))
-        return Job(number, self.stage, candidate, seed, allowance)
+        job = Job(number, self.stage, candidate, seed, allowance)
+        if is_first and ledger.wants_repeat:
+            ledger.wants_repeat, self._repeat = False, replace(job, id=-1, stage="random")
+        return job
 
     def _floors(self, candidate: Candidate) -> tuple[float, ...]:
         """After 40% and 60% of training, the lower quartile of recent trials of the same kind."""
@@ -95,6 +102,9 @@ class Round:
         return (0.0, *np.quantile(curves, max(share, 0), axis=0).tolist())
 
     def finished(self, job: Job, result: Result) -> None:
+        if job.stage == "random":
+            self.run.ledger.record(job, result)
+            return
         self._running.remove(job.id)
         self._failures_in_a_row = 0 if result.outcome or result.stopped else self._failures_in_a_row + 1
         self.observe(self.run.ledger.record(job, result))

@@ -23,6 +23,7 @@ from autobayes.training.trial import Recipe
 
 _BASELINE_SHARE = 0.12
 """Model A keeps being tuned too, or beating it would show nothing."""
+_NEIGHBOUR_SHARE, _PARENTS, _REDRAWN = 0.7, 5, 0.2
 _ATTEMPTS = 200
 _MOST_REMEMBERED = 200
 _PROGRESS = 0.995
@@ -37,6 +38,7 @@ class Sampler:
         self._study: optuna.Study | None = None
         self._told = 0
         self.best: Trial | None = None
+        """Of the trials that were trained, since only their settings carry over to other graphs."""
         self._recipes: set[Hashable] = set()
         self._blueprints: set[Hashable] = set()
         self._observed = self._last_progress = 0
@@ -65,7 +67,7 @@ class Sampler:
         self._observed += 1
         if trial.status != "finished":
             return
-        if self.best is None or trial.loss < self.best.loss:
+        if "optimizer" in trial.settings and (self.best is None or trial.loss < self.best.loss):
             self.best = trial
         if trial.loss < _PROGRESS * self._progress_loss:
             self._progress_loss, self._last_progress = trial.loss, self._observed
@@ -100,16 +102,25 @@ class Sampler:
         if domain.space.graphs == "all" and self.rng.random() < domain.space.explore:
             yield from self._untried_graphs()
         tunes_baseline = domain.space.graphs == "all" and not domain.adaptive and self.rng.random() < _BASELINE_SHARE
-        yield self._suggested(self._plain if tunes_baseline else {})
+        fixed = self._neighbour() if self.rng.random() < _NEIGHBOUR_SHARE else {}
+        yield self._suggested(fixed | self._plain if tunes_baseline else fixed)
         for _ in range(_ATTEMPTS):
             yield draw(domain, {}, self._at_random)
+
+    def _neighbour(self) -> Point:
+        """Most of the settings of the best trial of one of the best families. With so many, TPE alone starts blind."""
+        leaders = {trial.family: trial for trial in sorted(self._history, key=lambda trial: -trial.loss)}
+        parents = heapq.nsmallest(_PARENTS, leaders.values(), key=lambda trial: trial.loss)
+        settings = self.rng.choice(parents).settings if parents else {}
+        kept = {name: value for name, value in settings.items() if self.rng.random() > _REDRAWN}
+        return kept | {name: value for name, value in settings.items() if name in ("graph", *self.domain.genome.genes)}
 
     def _inherited(self, point: Point) -> Point:
         """What an opening takes from the best trials so far, unless it names its own."""
         found: Point = {}
         if self.best and point["graph"] != "A":
             found |= {name: value for name, value in self.best.settings.items() if name.startswith("augmentation.")}
-        for names in (("front_end", "second_front_end"), ("adapter", "alignment")):
+        for names in (("front_end", "second_front_end"), ("adapter", "alignment"), ("scaling",)):
             trials = [trial for trial in self._history if names[0] in trial.settings]
             if trials and not set(names) & set(point):
                 best = min(trials, key=lambda trial: trial.loss)
@@ -118,7 +129,7 @@ class Sampler:
 
     @cached_property
     def _plain(self) -> Point:
-        with_groups = [name for name, plugin in AUGMENTATIONS.available().items() if plugin.needs_groups]
+        with_groups = [name for name, plugin in AUGMENTATIONS.available().items() if plugin.uses_groups()]
         return {"graph": "A"} | {f"augmentation.{name}": False for name in with_groups}
 
     @cached_property

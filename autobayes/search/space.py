@@ -23,6 +23,8 @@ class Space(Settings, frozen=True):
     patience: int | None = Field(default=100, ge=1)
     """Stop after this many trials without progress, if they are also half of all the trials."""
     meta_learners: list[str] | Literal["all"] = Field(default="all", min_length=1)
+    detector: str | None = None
+    """By default, the one of highest priority."""
     settings: dict[str, Any] = {}
     portfolio: list[dict[str, Any]] = []
 

@@ -60,13 +60,14 @@ class TrialStore:
             for kind, content in tensors.items():
                 connection.execute(_TENSORS.insert(), {"kind": kind, "trial": trial.id, "safetensors": content})
 
-    def trials(self) -> list[Trial]:
+    def trials(self, *, on_random_split: bool = False) -> list[Trial]:
         if not self.path.exists():
             return []
+        query = _TRIALS.select().where((_TRIALS.c.id < 0) == on_random_split).order_by(_TRIALS.c.id)
         with self._transaction() as connection:
             if not sql.inspect(connection).has_table(_TRIALS.name):
                 return []
-            rows = connection.execute(_TRIALS.select().order_by(_TRIALS.c.id)).mappings().all()
+            rows = connection.execute(query).mappings().all()
         return [Trial.model_validate(dict(row)) for row in rows]
 
     def tensors(self, trial: int, kind: Kind) -> bytes:

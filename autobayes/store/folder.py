@@ -14,7 +14,7 @@ from autobayes.errors import InputError
 if TYPE_CHECKING:
     from autobayes.ensemble.predictor import Predictor
 
-FORMAT = 1
+FORMAT = 2
 
 
 class RunFolder:
@@ -24,7 +24,8 @@ class RunFolder:
         self.database = self.path / "trials.sqlite"
         self.ensemble = self.path / "ensemble.safetensors"
         self.log = self.path / "search.log"
-        self.files = (self.manifest, self.database, self.ensemble, self.log)
+        self.sample = self.path / "sample.safetensors"
+        self.files = (self.manifest, self.database, self.ensemble, self.sample, self.log)
         self._lock = self.path / ".lock"
 
     def identity(self) -> dict[str, Any]:
@@ -35,7 +36,8 @@ class RunFolder:
         except (OSError, ValueError, LookupError, TypeError):
             raise InputError(f"{self.path} is not a run folder. `autobayes search --out` makes one.") from None
         if version != FORMAT:
-            raise InputError(f"{self.path} has format {version}; this version reads {FORMAT}. Upgrade autobayes.")
+            advice = "Search again, into a new folder" if version == 1 else "Upgrade autobayes"
+            raise InputError(f"{self.path} has format {version}; this version reads {FORMAT}. {advice}.")
         return identity
 
     @contextmanager
@@ -77,24 +79,30 @@ class RunFolder:
         import safetensors.torch
 
         metadata = {"manifest": predictor.manifest.model_dump_json()}
+        if predictor.sample:
+            write_atomically(self.sample, safetensors.torch.save(predictor.sample))
         write_atomically(self.ensemble, safetensors.torch.save(predictor.tensors, metadata))
 
     def load_predictor(self) -> "Predictor":
         self.identity()
         if not self.ensemble.is_file():
             raise InputError(f"The search in {self.path} has not finished. Repeat its command to resume it.")
-        import safetensors
+        import safetensors.torch
 
-        from autobayes.ensemble.predictor import Manifest, Predictor
+        from autobayes.ensemble.manifest import Manifest
+        from autobayes.ensemble.predictor import Predictor
 
         try:
             with safetensors.safe_open(self.ensemble, "pt") as file:
                 manifest = Manifest.model_validate_json(file.metadata()["manifest"])
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            sample = safetensors.torch.load(self.sample.read_bytes()) if self.sample.is_file() else {}
         except (safetensors.SafetensorError, ValueError, LookupError, TypeError):
-            raise InputError(f"{self.ensemble} is damaged. Repeat the search's command to rebuild it.") from None
-        predictor = Predictor(manifest, tensors)
-        _ = predictor.compiled  # A missing plugin is reported now, not at the first prediction.
+            raise InputError(
+                f"The ensemble in {self.path} is damaged. Repeat the search's command to rebuild it."
+            ) from None
+        predictor = Predictor(manifest, tensors, sample)
+        _ = predictor.watch  # A missing plugin is reported now, not at the first prediction.
         return predictor
 
 

@@ -7,8 +7,11 @@ from pydantic import BaseModel
 
 from autobayes.plugin import Value
 
-Stage = Literal["full", "screen"]
-"""A screening trial trains only heads, on another trial's features, and never enters the ensemble."""
+Stage = Literal["full", "screen", "random"]
+"""A screening trial trains only heads, on another trial's features, and never enters the ensemble.
+
+"random" marks the one repeat of model A on a random split. It is no part of the search, and is listed nowhere.
+"""
 
 
 class Trial(BaseModel, frozen=True):
@@ -41,11 +44,13 @@ class Trial(BaseModel, frozen=True):
     def title(self) -> str:
         """The graph, and what sets this trial's input apart."""
         uses_groups = self.graph == "A" and not (self.baseline or self.adaptive)
-        return "  ".join(filter(None, (self.graph, self.view, "group augmentation" * uses_groups)))
+        kinds = [str(self.settings.get(name, "")) for name in ("encoder", "solver", "scaling")]
+        unusual = [kind for kind in kinds if kind not in ("dense", "none", "standard")]
+        return "  ".join(filter(None, (self.graph, self.view, *unusual, "group augmentation" * uses_groups)))
 
     @property
     def family(self) -> tuple[object, ...]:
-        return self.view, self.settings.get("encoder"), self.settings.get("depth")
+        return self.view, *map(self.settings.get, ("encoder", "depth", "scaling"))
 
     @property
     def loss(self) -> float:

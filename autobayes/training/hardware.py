@@ -26,7 +26,7 @@ def find_devices(name: str) -> list[str]:
     return found[name]
 
 
-def convolution_precision(device: torch.device, *, enabled: bool) -> AbstractContextManager[Any]:
+def fast_precision(device: torch.device, *, enabled: bool) -> AbstractContextManager[Any]:
     """bfloat16 where the hardware computes in it. Emulated, it is slower than float32."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)

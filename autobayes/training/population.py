@@ -1,24 +1,25 @@
-"""Many networks of one shape, run as one."""
+"""Many networks of one shape, trained as one."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state
 
-from autobayes.nets.encoders import ENCODERS
-from autobayes.nets.inference import Inference, initialising
-from autobayes.nets.spec import NetworkSpec
-
 State = dict[str, Tensor]
 """Weights and buffers by name, with one member along the first axis of each."""
 
-_CELLS_AT_ONCE = 2**19
 
+@dataclass(frozen=True)
+class LayerCall:
+    """One use of a layer that has weights. Both tensors are (members, rows, ...)."""
 
-def is_convolutional(spec: NetworkSpec) -> bool:
-    return ENCODERS.get(spec.architecture.encoder.name).convolutional
+    layer: nn.Module
+    input: Tensor
+    probe: Tensor
+    """Zeros that were added to the output, so after the backward pass their `grad` is the output's."""
 
 
 class Population:
@@ -31,59 +32,91 @@ class Population:
             parameters, buffers = dict(self.template.named_parameters()), dict(self.template.named_buffers())
         else:
             parameters, buffers = stack_module_state(list(members))
+        self.names = list(parameters)
         self.parameters: list[Tensor] = list(parameters.values())
         self.tensors: State = parameters | buffers
+        self.calls: list[LayerCall] = []
+        """The latest forward pass, once `record_calls` has been called."""
+        self._recorder: _Recorder | None = None
+
+    def by_member(self, tensor: Tensor) -> Tensor:
+        """A view, with the members first, of a parameter or of a tensor of its shape."""
+        return tensor if self.size > 1 else tensor[None]
+
+    def owners(self) -> list[tuple[nn.Module, str]]:
+        """Each parameter's layer, and its name there."""
+        paths = (name.rpartition(".") for name in self.names)
+        return [(self.template.get_submodule(path), name) for path, _, name in paths]
+
+    def record_calls(self) -> None:
+        self._recorder = _Recorder({layer for layer, _ in self.owners()})
 
     def __call__(self, batches: Any, **shared: Any) -> Tensor:
         """Each member's output for its own batch. The fields of `batches` have the members first."""
+        recorder = self._recorder
+        if recorder and not recorder.layout:
+            with torch.no_grad():
+                self.template(_first(batches), **shared)
+        layout = recorder.layout if recorder else []
+        probes = [like.new_zeros(()).expand(self.size, *like.shape).requires_grad_() for _, like in layout]
+
+        def member(tensors: State | None, batch: Any, probes: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+            inputs = recorder.begin(probes) if recorder else []
+            if tensors is None:
+                return self.template(batch, **shared), inputs
+            return functional_call(self.template, tensors, (batch,), shared, tie_weights=False), inputs
+
         if self.size == 1:
-            output: Tensor = self.template(type(batches)(*(field[0] for field in batches)), **shared)
-            return output[None]
+            output, inputs = member(None, _first(batches), [probe.squeeze(0) for probe in probes])
+            output, inputs = output[None], [x[None] for x in inputs]
+        else:
+            output, inputs = torch.vmap(member, randomness="same")(self.tensors, batches, probes)
+        self.calls = [LayerCall(layer, x, probe) for (layer, _), x, probe in zip(layout, inputs, probes, strict=True)]
+        return output
 
-        def member(tensors: State, batch: Any) -> Any:
-            return functional_call(self.template, tensors, (batch,), shared, tie_weights=False)
-
-        outputs: Tensor = torch.vmap(member, randomness="same")(self.tensors, batches)
-        return outputs
-
-    def state(self, prefix: str) -> State:
-        """Live views of the tensors of one submodule."""
-        return {
-            name.removeprefix(prefix): tensor.detach() if self.size > 1 else tensor.detach()[None]
-            for name, tensor in self.tensors.items()
-            if name.startswith(prefix)
-        }
+    def state(self, prefix: str, tensors: State | None = None) -> State:
+        """Live views of one submodule's tensors, or of other tensors that go by the same names."""
+        named = self.tensors if tensors is None else tensors
+        return {n.removeprefix(prefix): self.by_member(t.detach()) for n, t in named.items() if n.startswith(prefix)}
 
 
-class Committee:
-    """Trained inference networks of one shape. A row's output never depends on the other rows."""
+class _Recorder:
+    """Hooks that learn the order and shapes of the layers' calls in a first pass, and probe them in later ones."""
 
-    def __init__(self, spec: NetworkSpec, device: torch.device | str = "cpu") -> None:
-        with initialising(0):
-            self.template = Inference(spec).to(device).eval()
-        self.device = device
-        self.one_by_one = is_convolutional(spec)
-        self.cells_per_row = max(spec.architecture.width, torch.Size(spec.shapes.row).numel())
+    def __init__(self, layers: set[nn.Module]) -> None:
+        self.layout: list[tuple[nn.Module, Tensor]] = []
+        self._probes: list[Tensor] = []
+        self._inputs: list[Tensor] = []
+        for layer in layers:
+            layer.register_forward_hook(self._hook)
 
-    @torch.no_grad()
-    def __call__(self, state: State, x: Tensor, nodes: tuple[str, ...] = ()) -> Tensor:
-        """(members, rows, classes) probabilities, or the embeddings of `nodes`."""
-        size = len(next(iter(state.values())))
+    def begin(self, probes: list[Tensor]) -> list[Tensor]:
+        self._probes, self._inputs = probes, []
+        return self._inputs
 
-        def member(tensors: State, rows: Tensor) -> Any:
-            return functional_call(self.template, tensors, (rows.to(self.device), nodes), tie_weights=False)
-
-        if self.one_by_one or size == 1:
-            chunks = x.split(max(16, _CELLS_AT_ONCE // (8 * self.cells_per_row)))
-            alone = ({name: _channels_last(tensor[i]) for name, tensor in state.items()} for i in range(size))
-            return torch.stack([torch.cat([member(one, rows) for rows in chunks]) for one in alone])
-        chunks = x.split(max(16, _CELLS_AT_ONCE // (size * self.cells_per_row)))
-        return torch.cat([torch.vmap(member, in_dims=(0, None))(state, rows) for rows in chunks], 1)
+    def _hook(self, layer: nn.Module, arguments: tuple[Tensor, ...], output: Any) -> Any:
+        if not (isinstance(output, Tensor) and arguments):
+            return output
+        if not self._probes:
+            self.layout.append((layer, output))
+            return output
+        self._inputs.append(arguments[0].detach())
+        return output + self._probes[len(self._inputs) - 1]
 
 
-def _channels_last(tensor: Tensor) -> Tensor:
-    return tensor.to(memory_format=torch.channels_last) if tensor.ndim == 4 else tensor
+def _first(batches: Any) -> Any:
+    return type(batches)(*(field[0] for field in batches))
 
 
 def select(state: State, members: slice | Tensor) -> State:
     return {name: tensor[members] for name, tensor in state.items()}
+
+
+def part(state: State, prefix: object) -> State:
+    """The tensors whose names start with the prefix and a dot, under the rest of their names."""
+    start = f"{prefix}."
+    return {name.removeprefix(start): tensor for name, tensor in state.items() if name.startswith(start)}
+
+
+def prefixed(prefix: object, state: State) -> State:
+    return {f"{prefix}.{name}": tensor.contiguous() for name, tensor in state.items()}

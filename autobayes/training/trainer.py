@@ -9,8 +9,9 @@ from autobayes.nets.network import Batch, Network
 from autobayes.nets.spec import Settings
 from autobayes.plugin import Component
 from autobayes.training.batches import Feed, batches
-from autobayes.training.hardware import convolution_precision
-from autobayes.training.optimizers import OPTIMIZERS
+from autobayes.training.committee import SPREAD
+from autobayes.training.hardware import fast_precision
+from autobayes.training.optimizers import OPTIMIZERS, Session
 from autobayes.training.population import Population, State
 from autobayes.training.schedule import Schedule, censor_ramp, learning_rate_factor
 
@@ -20,7 +21,9 @@ _AVERAGE_EVERY = 4
 
 class Training(Settings, frozen=True):
     optimizer: Component = Component("adamw")
-    steps: int = Field(default=500, ge=1)
+    solver: Component | None = None
+    steps: int = Field(default=500, ge=0)
+    """With none, the network is solved, and the settings below play no part."""
     batch_size: int = Field(default=128, ge=2, le=2**16)
     """Labelled rows in a batch."""
     unlabelled: float = Field(default=0.0, ge=0, le=64)
@@ -40,7 +43,7 @@ def train(
     noise_seed: int,
     watch: Callable[[State], None] | None = None,
 ) -> State:
-    """Train each network on its feed, all in one pass, and return their averaged inference weights.
+    """Train each network on its feed, all in one pass, and return their averaged inference weights and any posterior.
 
     Members share nothing but noise, so each ends as it would alone, and one that diverges harms no other.
     """
@@ -51,15 +54,18 @@ def train(
         if convolutional:
             network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     population = Population(networks)
-    optimizer = OPTIMIZERS.create(settings.optimizer).build(population.parameters)
-    peak_rates = [group["lr"] for group in optimizer.param_groups]
     generator = torch.Generator(device).manual_seed(noise_seed)
+    plugin = OPTIMIZERS.create(settings.optimizer)
+    plugin.session = Session(population, torch.tensor([len(feed.labelled) for feed in feeds], device=device), generator)
+    optimizer = plugin.build(population.parameters)
+    peak_rates = [group["lr"] for group in optimizer.param_groups]
     incomplete = bool((rows.codes < 0).any())
     stream = batches(rows, feeds, settings.batch_size, round(settings.unlabelled * settings.batch_size))
 
     def closure() -> float:
-        optimizer.zero_grad()
-        with convolution_precision(device, enabled=convolutional):
+        for parameter in population.parameters:
+            parameter.grad = None
+        with fast_precision(device, enabled=convolutional):
             losses = population(batch, ramp=censor_ramp(progress), incomplete=incomplete, generator=generator)
         losses.sum().backward()
         return 0.0  # Reading the loss would make a GPU wait at every step.
@@ -68,7 +74,7 @@ def train(
     average = _Average(live)
     checkpoints = list(CHECKPOINTS)
     for progress in schedule:
-        batch = next(stream)
+        batch, plugin.session.progress = next(stream), progress
         for group, peak in zip(optimizer.param_groups, peak_rates, strict=True):
             group["lr"] = peak * learning_rate_factor(progress)
         optimizer.step(closure)
@@ -78,7 +84,8 @@ def train(
             checkpoints.pop(0)
             watch(live)
     average.add()
-    return average.state
+    spreads = population.state("inference.", dict(zip(population.names, plugin.posterior() or (), strict=False)))
+    return average.state | {SPREAD + name: spread for name, spread in spreads.items()}
 
 
 class _Average:

@@ -10,18 +10,21 @@ import torch
 from numpy.typing import NDArray
 
 from autobayes.data.splits import ANYONE, Indices, Split
-from autobayes.nets.inference import initialising
+from autobayes.nets.inference import Inference, initialising
 from autobayes.nets.network import Batch, Network
 from autobayes.nets.spec import LossWeights, NetworkSpec, Settings
 from autobayes.training.batches import Feed, take
-from autobayes.training.population import Committee, State, is_convolutional, select
+from autobayes.training.committee import Committee, is_convolutional, means, network_of
+from autobayes.training.population import State, select
 from autobayes.training.probe import Leakage, probe
 from autobayes.training.schedule import Allowance, Cancelled, GivenUp, Schedule
+from autobayes.training.solvers import solved
 from autobayes.training.trainer import Training, train
-from autobayes.training.views import View, Viewer
+from autobayes.training.views import Pace, View, Viewer
 
 _SAMPLE_CELLS = 2**22
 _SAMPLE_ROWS = 8192
+_SOLVED_ROWS, _SOLVED_CELLS = 30_000, 2**22
 _MONITORED_ROWS = 2000
 _FEWEST_STEPS = 20
 _VIEW_SHARE = 0.7
@@ -82,7 +85,7 @@ def run_trial(
             raise Cancelled
         spent = time.monotonic() - start
         if not allowance.must_finish and spent > _VIEW_SHARE * allowance.total * min(1, done + 0.1):
-            raise GivenUp("its front end would not be ready in time")
+            raise GivenUp("it would not be ready in time")
 
     rows = rows._replace(x=(viewer or viewer_of(rows))(recipe.view, pace))
     deadline = min(time.monotonic() + allowance.training, start + allowance.total)
@@ -92,14 +95,13 @@ def run_trial(
     twins = (False, True) if (split.fold == ANYONE).any() and not recipe.view.is_adaptive else (False,)
     pools = [split.training_rows(fold, anyone=twin) for twin in twins for fold in range(n_folds)]
 
-    committee = Committee(recipe.network, rows.x.device)
     held_out = [np.flatnonzero(split.fold[split.rows] == fold) for fold in range(n_folds)]
     few = min(_MONITORED_ROWS, _sample_size(rows))
-    monitored = take(rows, _sample(split.rows[held_out[0]], few, seed))
+    monitored = take(rows, sample_of(split.rows[held_out[0]], few, seed))
     curve: list[float] = []
 
     def measure(state: State) -> None:
-        guesses = committee(select(state, slice(1)), monitored.x)[0].argmax(1)
+        guesses = Committee(recipe.network, means(select(state, slice(1)))).predict(monitored.x)[0].argmax(1)
         curve.append((guesses == monitored.codes[:, 0]).float().mean().item())
         if len(curve) <= len(allowance.floors) and curve[-1] < allowance.floors[len(curve) - 1]:
             raise GivenUp("it was among the weakest at this point of training")
@@ -121,24 +123,27 @@ def run_trial(
                 steps.append(schedule.taken)
         return {name: torch.cat([state[name] for state in states]) for name in states[0]}, min(steps)
 
-    state, steps = _within_memory(train_all, 1 if is_convolutional(recipe.network) else size)
+    if not recipe.training.steps:
+        state, steps = _solve_all(rows, pools, recipe, seed, pace), 0
+    else:
+        state, steps = _within_memory(train_all, 1 if is_convolutional(recipe.network) else size)
     state, diverged = _survivors(state, replicas)
     measure(state)
 
     predictions = np.empty((len(split.rows), recipe.network.shapes.n_classes), np.float32)
     for fold, places in enumerate(held_out):
-        members = select(state, slice(fold * replicas, (fold + 1) * replicas))
+        members = Committee(recipe.network, select(state, slice(fold * replicas, (fold + 1) * replicas)))
         for chunk in np.array_split(places, 1 + len(places) * rows.x[0].numel() // _SAMPLE_CELLS):
             if len(chunk):
-                predictions[chunk] = committee(members, take(rows, split.rows[chunk]).x).mean(0).cpu().numpy()
+                predictions[chunk] = members.predict(take(rows, split.rows[chunk]).x).mean(0).cpu().numpy()
     if not np.isfinite(predictions).all():
         raise Diverged("the predictions are not finite")
 
     measurements = Measurements(
         steps=steps,
         curve=tuple(curve),
-        leakage=_leakage(committee, state, take(rows, _sample(pools[0], few, seed)), recipe.network),
-        parameters=sum(parameter.numel() for parameter in committee.template.parameters()),
+        leakage=_leakage(state, take(rows, sample_of(pools[0], few, seed)), recipe.network),
+        parameters=sum(parameter.numel() for parameter in network_of(recipe.network, state, 0).parameters()),
         diverged=diverged,
     )
     shipped = select(state, slice(-size, None))
@@ -155,7 +160,7 @@ def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) 
     for i, pool in enumerate(pools):
         if not recipe.training.unlabelled:  # Then they have no say in the scaling either.
             pool = pool[labelled[pool]]
-        sample = Batch(*(field.cpu() for field in take(rows, _sample(pool, _sample_size(rows), seed))))
+        sample = Batch(*(field.cpu() for field in take(rows, sample_of(pool, _sample_size(rows), seed))))
         feed = Feed(pool[labelled[pool]], pool[~labelled[pool]], seed)
         for j, scale in enumerate(scales):
             member_seed = int(np.random.SeedSequence([seed, i, j]).generate_state(1)[0])
@@ -172,6 +177,20 @@ def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) 
             networks.append(network)
             feeds.append(replace(feed, seed=member_seed))
     return networks, feeds
+
+
+def _solve_all(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int, pace: Pace) -> State:
+    labelled, states = (rows.codes[:, 0] >= 0).cpu().numpy(), []
+    for i, pool in enumerate(pools):
+        pace(i / len(pools))
+        with initialising(seed + i):
+            network = Inference(recipe.network)
+        width = max(network.width(network.encoders), rows.x[0].numel())
+        most = min(_SOLVED_ROWS, max(_SOLVED_ROWS // 10, _SOLVED_CELLS // width))
+        sample = Batch(*(field.cpu() for field in take(rows, sample_of(pool[labelled[pool]], most, seed + i))))
+        network.scaler.fit(sample.x[: _sample_size(rows)])
+        states.append(solved(network, sample, recipe.training.solver, seed + i))
+    return {name: torch.cat([state[name] for state in states]).to(rows.x.device) for name in states[0]}
 
 
 def viewer_of(rows: Batch) -> Viewer:
@@ -194,8 +213,9 @@ def _sample_size(rows: Batch) -> int:
     return max(16, min(_SAMPLE_ROWS, _SAMPLE_CELLS // rows.x[0].numel()))
 
 
-def _sample(pool: Indices, most: int, seed: int) -> Indices:
-    return pool if len(pool) <= most else np.random.default_rng(seed).choice(pool, most, replace=False)
+def sample_of(pool: Indices, most: int, seed: int) -> Indices:
+    """At most so many of the pool, in random order."""
+    return np.random.default_rng(seed).choice(pool, min(most, len(pool)), replace=False)
 
 
 def _fitted_to(training: Training, feeds: list[Feed]) -> Training:
@@ -218,11 +238,11 @@ def _survivors(state: State, replicas: int) -> tuple[State, int]:
     return select(state, torch.where(sound, places, stand_ins).flatten()), int((~sound).sum())
 
 
-def _leakage(committee: Committee, state: State, sample: Batch, spec: NetworkSpec) -> tuple[Leakage, ...]:
+def _leakage(state: State, sample: Batch, spec: NetworkSpec) -> tuple[Leakage, ...]:
     latents, nuisances = spec.blueprint.latents, spec.blueprint.variables.nuisances
     if not (latents and nuisances):
         return ()
-    embeddings = committee(select(state, slice(1)), sample.x, latents)[0].chunk(len(latents), 1)
+    embeddings = Committee(spec, means(select(state, slice(1)))).predict(sample.x, latents)[0].chunk(len(latents), 1)
     found = []
     for z, embedding in zip(latents, embeddings, strict=True):
         for s, codes in zip(nuisances, sample.codes.T[1:], strict=True):

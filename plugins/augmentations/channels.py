@@ -33,6 +33,18 @@ class Drop(Augmentation):
         return x * ((uniform(_per_channel(x), generator) >= share) / (1 - share))
 
 
+class Remix(Augmentation):
+    """Leaks the channels into one another at random, as a sensor that is worn at another angle would."""
+
+    modalities = ("signal",)
+    hyperparameters: ClassVar[Hyperparameters] = {"strength": Range(0.1, 1.0, 0.3, log=True)}
+
+    def forward(self, x: Tensor, generator: torch.Generator) -> Tensor:
+        channels = x.shape[1]
+        leaks: Tensor = normal((len(x), channels, channels), generator) * (self.options["strength"] / channels**0.5)
+        return x + leaks @ x
+
+
 class Shift(Augmentation):
     """Moves each row in time by up to a share of its length, wrapping round at the ends."""
 

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from autobayes import Augmentation, Hyperparameters, Range, normal
 
+from ..matrices import means_by
+
 _DIRECTIONS = 32
 
 
@@ -36,17 +38,11 @@ class GroupOffset(Augmentation):
         x, y, groups = x[known].flatten(1), y[known], groups[known]
         if len(x):
             # Class means go first, or a group's class mix would pass for its offset.
-            means, place = _means(x, y)
-            offsets, _ = _means(x - means[place], groups)
+            means, place = means_by(x, y)
+            offsets, _ = means_by(x - means[place], groups)
             offsets = offsets[torch.randperm(len(offsets))[:_DIRECTIONS]]
             self.offsets[: len(offsets)] = offsets / len(offsets) ** 0.5
 
     def forward(self, x: Tensor, generator: torch.Generator) -> Tensor:
         mix: Tensor = self.options["strength"] * normal((len(x), _DIRECTIONS), generator)
         return x + (mix @ self.offsets).view_as(x)
-
-
-def _means(x: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean row of each code that occurs, and each row's place among those means."""
-    _, place, counts = codes.unique(return_inverse=True, return_counts=True)
-    return x.new_zeros(len(counts), x.shape[1]).index_add_(0, place, x) / counts[:, None], place

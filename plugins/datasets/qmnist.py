@@ -1,4 +1,4 @@
-"""QMNIST: MNIST's digits with the identity of each writer."""
+"""MNIST, and QMNIST: the same digits with the identity of each writer."""
 
 import gzip
 import zlib
@@ -41,6 +41,23 @@ class QMNIST(DataSource):
 
     def is_present(self, folder: Path) -> bool:
         return all((folder / name).is_file() for name in _FILES["train"])
+
+
+class MNIST(DataSource):
+    description = "Handwritten digits, 28 x 28"
+    credit = "LeCun, Cortes and Burges"
+    label = "digit"
+    has_test_part = True
+    url = "https://ossci-datasets.s3.amazonaws.com/mnist/"
+
+    def load(self, folder: Path, part: Part) -> Samples:
+        """Test images that were put in place without their labels can still serve as unusual rows."""
+        prefix, checksum = ("t10k", "md5:9fb629c4189551a2d022fa330f9573f3") if part == "test" else ("train", None)
+        images, labels = f"{prefix}-images-idx3-ubyte.gz", f"{prefix}-labels-idx1-ubyte.gz"
+        if part == "test" and (folder / images).is_file() and not (folder / labels).is_file():
+            return Samples(read_idx(folder / images))
+        x, y = map(read_idx, fetch(folder, self.url, {images: checksum, labels: None}))
+        return Samples(x, {"digit": y})
 
 
 def read_idx(path: Path) -> NDArray[Any]:

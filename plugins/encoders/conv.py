@@ -19,19 +19,47 @@ def _layer(inputs: int, outputs: int, *, pool: bool, stride: int = 1) -> list[nn
     return [convolution, *pooling, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
 
-class Conv(Encoder):
-    """Convolutions and pooling halve the image until at most 4 x 4 is left, and a dense layer reads that."""
-
-    priority = 2
+class ImageEncoder(Encoder):
     modalities = ("image",)
     convolutional = True
-    hyperparameters: ClassVar[Hyperparameters] = {"channels": Choice(16, 24, 32)}
     prefers: ClassVar[Mapping[str, Value]] = {
         "depth": 0,
         "dropout": 0.0,
         "averaging": 0.1,
-        "augmentation.affine": True,
+        "smoothing": 0.1,
+        "optimizer": "muon",
+        "augmentation.mirror": True,
     }
+    layers: nn.Module
+
+    @classmethod
+    def preferences(cls, shape: tuple[int, ...]) -> Mapping[str, Value]:
+        """Colour usually means photographs, whose fine texture a warp would blur."""
+        return {**cls.prefers, "augmentation.crop" if shape[0] >= 3 else "augmentation.affine": True}
+
+    def forward(self, x: Tensor) -> Tensor:
+        features: Tensor = self.layers(x)
+        return features
+
+    def decoder(self, inputs: int, hidden: int) -> nn.Module:
+        return _Decoder(inputs, self.shape)
+
+
+class Conv(ImageEncoder):
+    """Convolutions and pooling halve the image until at most 4 x 4 is left, and a dense layer reads that.
+
+    `residual` adds a residual convolution at each size, and takes the mean in place of the dense layer.
+    """
+
+    priority = 2
+    hyperparameters: ClassVar[Hyperparameters] = {"channels": Choice(16, 24, 32), "residual": Choice(False, True)}
+    larger = (
+        (1.4, {"residual": True}),
+        (2.3, {"residual": True, "channels": 24}),
+        (3.2, {"residual": True, "channels": 32}),
+        (6.5, {"residual": True, "channels": 48}),
+        (11, {"residual": True, "channels": 64}),
+    )
 
     def __init__(self, shape: tuple[int, ...], **options: Any) -> None:
         super().__init__(shape, **options)
@@ -40,19 +68,22 @@ class Conv(Encoder):
         stride = max(1, max(sides) // 64)
         while max(sides) > 8:
             layers += _layer(inputs, channels, pool=True, stride=stride)
+            layers += [_Residual(*_layer(channels, channels, pool=False))] if self.options["residual"] else []
             sides = tuple(-(-side // (2 * stride)) for side in sides)
             inputs, channels, stride = channels, min(2 * channels, _MOST_CHANNELS), 1
         layers += _layer(inputs, channels, pool=False) + _layer(channels, channels, pool=True)
-        dense = nn.Linear(channels * math.prod(-(-side // 2) for side in sides), _FEATURES, bias=False)
-        self.layers = nn.Sequential(*layers, nn.Flatten(), dense, nn.BatchNorm1d(_FEATURES), nn.ReLU(True))
-        self.width = _FEATURES
+        if self.options["residual"]:
+            layers += [_Residual(*_layer(channels, channels, pool=False)), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+        else:
+            dense = nn.Linear(channels * math.prod(-(-side // 2) for side in sides), _FEATURES, bias=False)
+            layers += [nn.Flatten(), dense, nn.BatchNorm1d(_FEATURES), nn.ReLU(inplace=True)]
+        self.layers, self.width = nn.Sequential(*layers), channels if self.options["residual"] else _FEATURES
 
+
+class _Residual(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
-        features: Tensor = self.layers(x)
-        return features
-
-    def decoder(self, inputs: int, hidden: int) -> nn.Module:
-        return _Decoder(inputs, self.shape)
+        output: Tensor = x + super().forward(x)
+        return output
 
 
 class _Decoder(nn.Module):

@@ -22,6 +22,7 @@ class _SignalEncoder(Encoder):
     prefers: ClassVar[Mapping[str, Value]] = {
         "depth": 0,
         "averaging": 0.1,
+        "smoothing": 0.1,
         "augmentation.shift": True,
         "augmentation.gain": True,
     }

@@ -14,7 +14,7 @@ _ROUNDS = 16
 class Average(MetaLearner):
     """The plain mean of the members that go best together: half of them, and eight at most."""
 
-    priority = 4
+    priority = 3
     shares: Tensor
 
     def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
@@ -44,7 +44,7 @@ class Average(MetaLearner):
 class Greedy(Average):
     """Forward selection with replacement (Caruana et al. 2004), which weights the members."""
 
-    priority = 3
+    priority = 4
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
         self._select(posteriors, labels, _ROUNDS, most_each=_ROUNDS)

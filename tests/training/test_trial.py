@@ -9,7 +9,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from autobayes.training import schedule as schedules
 from autobayes.training.batches import Feed, batches
-from autobayes.training.population import Committee, select
+from autobayes.training.committee import Committee
+from autobayes.training.population import select
 from autobayes.training.schedule import Schedule
 from autobayes.training.trainer import train
 from autobayes.training.trial import build_members, run_trial
@@ -61,7 +62,7 @@ def test_a_censor_lowers_a_fresh_probes_accuracy(censor):
         point = {"graph": "B", "censor": name, "weight.censor": 1.0, "latent_size": 8, "length": 2.0}
         rows, split, recipe = prepare(data, point, replicas=1)
         outcome, seen = run_trial(rows, split, recipe, seed=0), split.training_rows(0)
-        z = Committee(recipe.network)(outcome.weights, rows.x[seen], ("Z",))[0]
+        z = Committee(recipe.network, outcome.weights)(rows.x[seen], ("Z",))[0]
         outside = cross_val_score(KNeighborsClassifier(), z / z.std(0), s[seen]).mean()
         found[name] = (outside, outcome.measurements.leakage[0].accuracy)
         assert (outcome.predictions.argmax(1) == y[split.rows]).mean() > 0.85
@@ -86,7 +87,7 @@ def test_rows_of_unknown_group_train_what_ships_but_never_raise_the_score():
     rows, split, recipe = prepare(dataset(x, y, s=np.where(np.arange(800) % 2, s, np.nan)), {"graph": "A"}, replicas=1)
     outcome = run_trial(rows, split, recipe, seed=0)
     assert (outcome.predictions.argmax(1) == y[split.rows]).mean() < 0.7
-    assert (Committee(recipe.network)(outcome.weights, rows.x).argmax(2).numpy() == y).mean() > 0.99
+    assert (Committee(recipe.network, outcome.weights)(rows.x).argmax(2).numpy() == y).mean() > 0.99
 
 
 def test_the_class_mix_link_stops_a_classifier_from_reading_the_group():

@@ -1,0 +1,29 @@
+"""What all figures share."""
+
+import io
+import re
+import warnings
+
+from matplotlib.figure import Figure
+
+PICTURE_SUFFIXES = (".svg", ".png", ".pdf")
+
+
+def figure(width: float, height: float) -> Figure:
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def plain(text: object, most: int = 24) -> str:
+    """Users' text as a label: short, with no control codes, and never read as mathematics or left out of a legend."""
+    clean = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
+    clean = clean if len(clean) <= most else clean[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    return " " * clean.startswith("_") + clean.replace("$", r"\$")
+
+
+def encoded(picture: Figure, suffix: str) -> bytes:
+    for axes in picture.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # Of a label in a script that the font lacks.
+        picture.savefig(content := io.BytesIO(), format=suffix.lower().lstrip("."), dpi=130)
+    return content.getvalue()
