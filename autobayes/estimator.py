@@ -8,13 +8,13 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from autobayes.data.dataset import Roles, build_dataset
 from autobayes.data.epochs import as_samples
@@ -23,11 +23,15 @@ from autobayes.data.schema import Modality
 from autobayes.ensemble.applying import conformed
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError
+from autobayes.report.text import summary_lines
 from autobayes.search.driver import search
 from autobayes.search.settings import SearchSettings, validated
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder, write_atomically
 from autobayes.store.records import ranked
+
+if TYPE_CHECKING:
+    from autobayes.export.exporting import Export
 
 
 class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -57,6 +61,8 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     summary_ : the estimate, with the gain over model A, the members and notes on the data.
     classes_ : the labels, in the order of the columns of `predict_proba`.
     """
+
+    __metadata_request__fit = {"nuisance": True}
 
     def __init__(
         self,
@@ -100,6 +106,10 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         the names of columns of X. A name may end in ":NODE_TYPE". None or NaN marks an unknown value.
         """
         started = time.monotonic()
+        if y is None:
+            raise InputError("AutoBayesClassifier requires y to be passed, but the target y is None.")
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
         options = {name: value for name, value in self.get_params().items() if name in SearchSettings.model_fields}
         settings = validated(SearchSettings, options | {"space": str(self.space), "seed": self.random_state or 0})
         samples = as_samples(X)
@@ -128,6 +138,11 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.summary_ = predictor.manifest.summary
         self.estimate_ = self.summary_.estimate
         self.classes_ = np.array(predictor.manifest.classes)
+        schema = predictor.manifest.inputs
+        self.n_features_in_ = schema.given_shape[0]
+        vars(self).pop("feature_names_in_", None)
+        if schema.named and len(schema.columns) == self.n_features_in_:
+            self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
         self.trials_ = ranked(TrialStore(folder.database).trials())
         self._identity = folder.identity()
         self._files = {path.name: path.read_bytes() for path in (folder.database, folder.log) if path.exists()}
@@ -154,7 +169,13 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self.ood_score(X, detector) > self.predictor_.watch.fitted(detector).threshold
 
     def _measurements(self, X: Any) -> Any:
-        return conformed(as_samples(X), self.predictor_.manifest).x
+        manifest = self.predictor_.manifest
+        x, wanted = conformed(as_samples(X), manifest).x, self.n_features_in_
+        if manifest.inputs.modality == "table" and isinstance(x, np.ndarray) and x.ndim == 2 and x.shape[1] != wanted:
+            raise InputError(
+                f"X has {x.shape[1]} features, but {type(self).__name__} is expecting {wanted} features as input."
+            )
+        return x
 
     def _adapted(self, X: Any) -> Self:
         check_is_fitted(self)
@@ -174,6 +195,79 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {**super().get_params(deep), "adapt": self.__dict__["adapt"]}
+
+    def leaderboard(self) -> pd.DataFrame:
+        """A row for each trial, best first, and a column for each of its scores and settings."""
+        check_is_fitted(self)
+        facts = {
+            "id",
+            "graph",
+            "view",
+            "stage",
+            "status",
+            "baseline",
+            "adaptive",
+            "accuracy",
+            "score",
+            "seconds",
+            "error",
+        }
+        members = {member.trial: member.weight for member in self.summary_.members}
+        rows = [
+            t.model_dump(include=facts)
+            | {"loss": t.loss if t.block_losses else None, "leakage": t.leakage and t.leakage[0]}
+            | {"parameters": t.measurements.get("parameters"), "weight": members.get(t.id, 0.0)}
+            | {f"param_{name}": value for name, value in t.settings.items()}
+            for t in self.trials_
+        ]
+        return pd.DataFrame(rows)
+
+    def report(self, path: str | os.PathLike[str], figures: str | os.PathLike[str] | None = None) -> None:
+        """Write the HTML report and, in the folder `figures`, each of its figures as SVG."""
+        from autobayes.report.page import build_report
+
+        check_is_fitted(self)
+        page = build_report(self.predictor_, self.trials_, Path(path).stem)
+        write_atomically(Path(path), page.html.encode())
+        if figures:
+            page.save_figures(Path(figures))
+
+    def export(
+        self, path: str | os.PathLike[str], X: Any = None, y: Any = None, nuisance: Any = None, *, distill: bool = False
+    ) -> "Export":
+        """Write one ONNX file. Distilling needs rows X; with their labels and groups, it also measures accuracy."""
+        from autobayes.export.exporting import export
+
+        check_is_fitted(self)
+        manifest, samples = self.predictor_.manifest, None
+        if X is not None:
+            samples, given = as_samples(X), zip((manifest.label, *manifest.nuisances), (y, nuisance), strict=False)
+            columns = {
+                name: values for name, values in given if values is not None and not find_column(name, samples.names)
+            }
+            samples = replace(samples, columns=samples.columns | columns)
+        content, result = export(self.predictor_, samples, distill=distill)
+        write_atomically(Path(path), content)
+        return result
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        return self._summary_html if hasattr(self, "summary_") else super()._repr_html_
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        return bundle | ({"text/html": self._summary_html()} if hasattr(self, "summary_") else {})
+
+    def _summary_html(self) -> str:
+        table = pd.DataFrame(summary_lines(self.summary_)).to_html(header=False, index=False, border=0)
+        return "<b>AutoBayesClassifier</b>" + table.replace("<td>", '<td style="text-align: left">')
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.three_d_array = True
+        tags.non_deterministic = True  # The clock can end a search, and sums in float32 vary with the batch.
+        return tags
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run folder, which `load` and the command line read. Another run is never overwritten."""

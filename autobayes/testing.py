@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -32,12 +33,12 @@ _ROWS = 120
 _SHAPES: dict[Modality, tuple[int, ...]] = {"table": (5,), "signal": (3, 64), "image": (3, 12, 10)}
 
 
-def check_plugin(kind: str, name: str) -> None:
-    """Check a registered plugin. `kind` is as `autobayes plugins` prints it."""
+def check_plugin(kind: str, name: str, **options: Value) -> None:
+    """Check a registered plugin. `kind` is as `autobayes plugins` prints it. `options` can make a costly one cheap."""
     plugin = {registry.kind: registry for registry in REGISTRIES}[kind].get(name)
     for option, hyperparameter in plugin.hyperparameters.items():
         _require(hyperparameter.default in hyperparameter, f"the default of {option!r} lies outside its range")
-    _CHECKS.get(kind, _check_in_networks)(kind, name, plugin)
+    _CHECKS.get(kind, partial(_check_in_networks, **options))(kind, name, plugin)
 
 
 def _require(condition: object, fault: str) -> None:
@@ -48,7 +49,7 @@ def _require(condition: object, fault: str) -> None:
 def _example(modality: Modality, nuisance: str = "categorical") -> Dataset:
     """Two classes that differ in level and in loudness, which almost any network can learn."""
     rng = np.random.default_rng(0)
-    y, s = np.arange(_ROWS) % 2, np.arange(_ROWS) // 2 % 3
+    y, s = np.arange(_ROWS) % 2, np.arange(_ROWS) // 2 % 2
     per_row = y.reshape(-1, *[1] * len(_SHAPES[modality]))
     x = rng.normal(3 * per_row, 0.5 + per_row, (_ROWS, *_SHAPES[modality]))
     return build_dataset(Samples(x, {"y": y, "s": s}), Roles("y", [f"s:{nuisance}"]))
@@ -60,14 +61,15 @@ def _extremes(kind: str, name: str, plugin: type[Plugin]) -> Iterator[dict[str, 
             yield {f"{kind}.{name}.{option}": value}
 
 
-def _check_in_networks(kind: str, name: str, plugin: type[Plugin]) -> None:
+def _check_in_networks(kind: str, name: str, plugin: type[Plugin], **given: Value) -> None:
     kind = getattr(plugin, "stage", kind)
     chosen: dict[str, Value] = {f"{kind}.{name}": True} if kind == "augmentation" else {kind: name}
+    chosen |= {f"{kind}.{name}.{option}": value for option, value in given.items()}
     modalities: tuple[Modality, ...] = getattr(plugin, "modalities", ("table",))
     for modality in modalities:
         _check_training(_example(modality), chosen)
     for options in _extremes(kind, name, plugin):
-        _check_training(_example(modality), chosen | options, learns=False)
+        _check_training(_example(modality), options | chosen, learns=False)
 
 
 def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool = True) -> None:

@@ -21,7 +21,8 @@ from autobayes.search.space import load_space
 from autobayes.store.database import _TRIALS, TrialStore
 from autobayes.training.batches import as_tensors
 from autobayes.training.schedule import Allowance
-from benchmarks.throughput import Repeats, load
+from benchmarks.protocol import dataset
+from benchmarks.throughput import Repeats
 
 STORED, TIMED = 10_000, 100
 
@@ -72,7 +73,7 @@ def rate(executor, rows, split, candidate):
 
 def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
-    data = load("stress")
+    data = dataset("stress")
     (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
     domain = Domain(load_space("default"), Traits.of(data, shapes))
     driver_cost(data, rows, split, domain)

@@ -3,9 +3,14 @@
 import numpy as np
 from scipy import signal
 
+from autobayes.data.dataset import Roles, build_dataset
 from autobayes.data.named import DATASETS, dataset_folder
+from autobayes.data.samples import Samples
 
 FOLDS = range(5)
+REFERENCE = {"stress": 67.1, "vowel": 64.1, "gas_drift": 92.0, "watch": 85.3, "ninapro": 35.0, "mi": 78.3}
+"""Accuracy of the reference peer, which docs/benchmarks.md describes. These are given, and not measured here."""
+SETS = tuple(REFERENCE)
 
 
 def load(name):
@@ -20,6 +25,13 @@ def load(name):
         return file["x"], file["y"], file["s"]
 
 
+def dataset(name):
+    if name == "qmnist":
+        return build_dataset(DATASETS.get(name)().load(dataset_folder(name), "train"), Roles("digit", ["writer_id"]))
+    x, y, s = load(name)
+    return build_dataset(Samples(x, {"y": y, "s": s}), Roles("y", ["s"]))
+
+
 def test_rows(s, fold):
     """The group of rank r is in test fold r mod 5."""
     return np.unique(s, return_inverse=True)[1] % len(FOLDS) == fold
@@ -27,3 +39,11 @@ def test_rows(s, fold):
 
 def print_row(name, fold, values):
     print(f"| {name} | {fold} | {' | '.join(f'{value:.1f}' for value in values)} |", flush=True)
+
+
+def markdown(headings, rows):
+    def text(cell):
+        return cell if isinstance(cell, str) else "" if np.isnan(cell) else f"{cell:.1f}"
+
+    lines = ["| " + " | ".join(map(text, row)) + " |" for row in (headings, *rows)]
+    return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])

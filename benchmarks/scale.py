@@ -1,4 +1,4 @@
-"""Time and peak memory of the command line on large simulated inputs."""
+"""Time and peak memory of every command and API call, on small and large simulated inputs."""
 
 import argparse
 import multiprocessing
@@ -7,61 +7,101 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 
 
-def eeg(rng):
-    """The size of the whole motor-imagery set: 9,540 x 64 x 480, from 106 subjects."""
-    x, y = rng.standard_normal((9540, 64, 480), np.float32), rng.integers(4, size=9540)
-    x[np.arange(len(y)), y] *= 1.1
-    return {"x": x, "y": y, "s": np.arange(len(y)) // 90}
+def table(rows, features, groups):
+    rng = np.random.default_rng(0)
+    x, s = rng.standard_normal((rows, features), np.float32), rng.integers(groups, size=rows)
+    y = (x[:, 0] * x[:, 1] > 0) + 2 * (x[:, 2] > 0)
+    x[:, 3:8] += rng.standard_normal((groups, 5))[s]
+    return {"x": x, "y": y, "s": s}
 
 
-def table(rng):
-    x = rng.standard_normal((1_000_000, 50), np.float32)
-    return {"x": x, "y": (x[:, 0] * x[:, 1] > 0) + 2 * (x[:, 2] > 0), "s": np.arange(len(x)) // 5000}
-
-
-def nuisances(rng):
-    x, (s, t, u) = rng.standard_normal((5000, 20), np.float32), rng.integers(10, size=(3, 5000))
-    return {"x": x, "y": x[:, 0] > 0, "s": s, "t": t, "u": u}
+def eeg(rows, channels, groups):
+    """The size of the whole motor-imagery set."""
+    rng = np.random.default_rng(0)
+    x, y = rng.standard_normal((rows, channels, 480), np.float32), rng.integers(4, size=rows)
+    x[np.arange(rows), y] *= 1.1
+    return {"x": x, "y": y, "s": np.arange(rows) % groups}
 
 
 CASES = {
-    "eeg": (eeg, "--budget 60s --rate 160 --adapt"),
-    "table": (table, "--budget 30s"),
-    "nuisances": (nuisances, "--budget 30s --nuisance t --nuisance u --latents 4"),
+    "small": (table, (1000, 10, 3), "--budget 10s"),
+    "long": (table, (1_000_000, 50, 200), "--budget 30s"),
+    "wide": (table, (2000, 5000, 20), "--budget 20s"),
+    "groups": (table, (100_000, 20, 5000), "--budget 20s --adapt"),
+    "eeg": (eeg, (9540, 64, 106), "--budget 60s --rate 160 --adapt"),
 }
+COMMANDS = [
+    "predict run a.npz --out p.csv",
+    "evaluate run a.npz",
+    "leaderboard run",
+    "ood run --out-of b.npz",
+    "report run",
+    "export run",
+]
 
 
-def write(path, make):
-    np.savez(path, **make(np.random.default_rng(0)))
+def write(home, name):
+    make, sizes, _ = CASES[name]
+    arrays = make(*sizes)
+    np.savez(home / "a.npz", **arrays)
+    np.savez(home / "b.npz", x=3 * arrays["x"][:200])
+
+
+def timed(home, words):
+    """Seconds, and gigabytes at the peak."""
+    start, command = time.monotonic(), [sys.executable, "-m", "autobayes", *words.split()]
+    with tempfile.TemporaryFile() as log, subprocess.Popen(command, cwd=home, stdout=log, stderr=log) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        log.seek(0)
+        assert status == 0, log.read().decode()[-2000:]
+    return f"{time.monotonic() - start:.1f} s, {usage.ru_maxrss * 1024 / 1e9:.2f} GB"
+
+
+def api(home):
+    import autobayes
+
+    load, x = autobayes.load, np.load(home / "a.npz")["x"]
+    x = np.resize(x, (min(100_000, 2**24 // x[0].size), *x.shape[1:]))
+    start = time.monotonic()
+    model = load(home / "run")
+    found = {"`load`": f"{time.monotonic() - start:.2f} s"}
+    for call in (model.predict_proba, model.ood_score):
+        one = np.median(timeit.repeat(lambda call=call: call(x[:1]), number=1, repeat=50))
+        many = min(timeit.repeat(lambda call=call: call(x), number=1, repeat=2))
+        found[f"`{call.__name__}`"] = f"{len(x) / many:,.0f} rows/s; one in {1000 * one:.1f} ms"
+    if model.summary_.adapted:
+        found["`adapt`, to 200 rows"] = f"{timeit.timeit(lambda: model.adapt(x[:200]), number=1):.2f} s"
+    return found
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    print(
-        "| Case | Options | Data, GB | First trial ends, s | Trials | Whole command, s | Peak, GB |\n"
-        + "|---" * 7
-        + "|"
-    )
-    for name in parser.parse_args().cases:
-        make, options = CASES[name]
-        with tempfile.TemporaryDirectory() as home:
-            # In a process of its own, since a child's peak memory starts from its parent's.
-            with multiprocessing.Pool(1) as pool:
-                pool.apply(write, (path := Path(home, "a.npz"), make))
-            command = [sys.executable, "-m", "autobayes", "search", "a.npz", "--nuisance", "s", *options.split()]
-            start = time.monotonic()
-            with subprocess.Popen(command, cwd=home, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as search:
-                ends = [time.monotonic() - start for line in search.stderr if b"accuracy" in line]
-                _, status, usage = os.wait4(search.pid, 0)
-            assert status == 0
-            cells = f"{path.stat().st_size / 1e9:.2f} | {ends[0]:.0f} | {len(ends)} | {time.monotonic() - start:.1f}"
-            print(f"| {name} | `{options}` | {cells} | {usage.ru_maxrss * 1024 / 1e9:.2f} |", flush=True)
+    parser.add_argument("--search-only", action="store_true")
+    arguments, columns = parser.parse_args(), {}
+    for name in arguments.cases:
+        _, (rows, features, groups), options = CASES[name]
+        # Arrays live in processes of their own, since a child's peak memory starts from its parent's.
+        with tempfile.TemporaryDirectory() as home, multiprocessing.Pool(1, maxtasksperchild=1) as pool:
+            pool.apply(write, (Path(home), name))
+            found = {
+                "Options": f"`{options}`",
+                "`search`": timed(home, f"search a.npz --nuisance s --out run {options}"),
+            }
+            if not arguments.search_only:
+                found |= {f"`{words.split()[0]}`": timed(home, words) for words in COMMANDS} | pool.apply(
+                    api, (Path(home),)
+                )
+        columns[f"{rows:,} x {features:,}{' x 480' * (name == 'eeg')}; {groups:,} groups"] = found
+    print("| | " + " | ".join(columns) + " |\n" + "|---" * (1 + len(columns)) + "|")
+    for row in dict.fromkeys(row for found in columns.values() for row in found):
+        print(f"| {row} | " + " | ".join(found.get(row, "") for found in columns.values()) + " |")
 
 
 if __name__ == "__main__":

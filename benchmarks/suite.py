@@ -1,65 +1,65 @@
-"""Accuracy on unseen groups, beside the search's own estimate: one default search for each test fold."""
+"""Accuracy on unseen groups, beside the peers on the same folds. Each result is kept, so the command resumes."""
 
 import argparse
-import time
+import itertools
+import json
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
+from benchmarks.ours import SPACES, run_ours
+from benchmarks.peers.harness import EEG_RATES, PLAIN, run_peer
+from benchmarks.protocol import FOLDS, SETS
+from benchmarks.tables import publish
 
-from autobayes import AutoBayesClassifier
-from benchmarks.protocol import FOLDS, load, print_row, test_rows
-
-
-def adapted_accuracy(model, x, y, s, calibrations):
-    """Each group is predicted whole, after adapting to each of the sets of its rows that `calibrations` gives."""
-    right = 0
-    for group in np.unique(s):
-        rows = np.flatnonzero(s == group)
-        right += len(rows) * np.mean([model.adapt(x[some]).score(x[rows], y[rows]) for some in calibrations(rows)])
-    return right / len(y)
+SYSTEMS = (*SPACES, "autogluon", "flaml", *PLAIN)
 
 
-def measure(model, x, y, s):
-    rng = np.random.default_rng(0)
-    found = {"Row-wise": model.score(x, y), "Estimate": model.estimate_.accuracy}
-    if model.summary_.adapted:
-        found["Adapted"] = adapted_accuracy(model, x, y, s, lambda rows: [rows])
-        found["Its estimate"] = model.summary_.adapted.estimate.accuracy
-        for title, calibrations in {
-            "One class": lambda rows: [rows[y[rows] == c] for c in np.unique(y[rows])[:4]],
-            "20 random rows": lambda rows: [rng.choice(rows, 20) for _ in range(2)],
-            "First 20 rows": lambda rows: [rows[:20]],
-        }.items():
-            found[title] = adapted_accuracy(model, x, y, s, calibrations)
-    return {title: 100 * value for title, value in found.items()}
+class Cell(NamedTuple):
+    system: str
+    adapted: bool
+    budget: int
+    set: str
+    fold: int
+    seed: int
+
+
+def cells(arguments):
+    modes = [mode == "adapted" for mode in arguments.modes]
+    grid = (arguments.systems, modes, arguments.budgets, arguments.sets, arguments.folds, arguments.seeds)
+    for cell in itertools.starmap(Cell, itertools.product(*grid)):
+        if (cell.system != "pyriemann" or cell.set in EEG_RATES) and not (cell.system == "only_a" and cell.adapted):
+            yield cell._replace(budget=0) if cell.system in PLAIN else cell
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="+")
-    parser.add_argument("--budget", default="60s")
-    parser.add_argument("--trials", type=int)
-    parser.add_argument("--adapt", action="store_true")
-    parser.add_argument("--scale", type=float, default=1, help="multiply the measurements by this")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--systems", nargs="*", choices=SYSTEMS, default=SYSTEMS)
+    parser.add_argument("--modes", nargs="+", choices=["rowwise", "adapted"], default=["rowwise", "adapted"])
+    parser.add_argument("--budgets", type=int, nargs="+", default=[12, 60])
+    parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--folds", type=int, nargs="+", default=FOLDS)
-    parser.add_argument("--keep", help="a folder in which to keep the runs")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--quick", action="store_true", help="one fold of two sets at 12 s, with results of its own")
+    parser.add_argument("--home", type=Path, default=Path("runs/benchmarks"), help="for environments and results")
+    parser.add_argument("--out", type=Path, help="for the tables and the plot; by default docs/, or HOME if quick")
     arguments = parser.parse_args()
-    options = {name: getattr(arguments, name) for name in ("budget", "trials", "adapt")}
-    for name in arguments.sets:
-        x, y, s = load(name)
-        x, rows = x * np.float32(arguments.scale), []
-        for fold in arguments.folds:
-            test, start = test_rows(s, fold), time.monotonic()
-            out = arguments.keep and f"{arguments.keep}/{name}-{fold}"
-            model = AutoBayesClassifier(random_state=arguments.seed, out=out, **options)
-            model.fit(x[~test], y[~test], nuisance=s[~test])
-            spent = {"Trials": model.summary_.trials, "Seconds": time.monotonic() - start}
-            found = measure(model, x[test], y[test], s[test]) | spent
-            if not rows:
-                print(f"\n| Set | Fold | {' | '.join(found)} |\n|---|---|{'---|' * len(found)}")
-            rows.append(list(found.values()))
-            print_row(name, fold, rows[-1])
-        print_row(name, "mean", np.mean(rows, 0))
+    if arguments.quick:
+        arguments.sets, arguments.folds, arguments.budgets = ["vowel", "watch"], [0], [12]
+    home = arguments.home.resolve()
+    home.mkdir(parents=True, exist_ok=True)
+    log = home / ("quick.jsonl" if arguments.quick else "results.jsonl")
+    results = list(map(json.loads, log.read_text().splitlines())) if log.exists() else []
+    done = {Cell(*(result[name] for name in Cell._fields)) for result in results}
+    for cell in dict.fromkeys(cells(arguments)):
+        if cell not in done:
+            with tempfile.TemporaryDirectory() as scratch:
+                found = run_ours(cell, Path(scratch)) if cell.system in SPACES else run_peer(cell, home, Path(scratch))
+            results.append(cell._asdict() | found)
+            with log.open("a") as file:
+                print(json.dumps(results[-1]), file=file)
+            print(*cell, f"{found['accuracy']:.1%} in {found['seconds']:.1f} s", flush=True)
+    publish(results, arguments.out or (home if arguments.quick else Path("docs")))
 
 
 if __name__ == "__main__":

@@ -12,9 +12,6 @@ import time
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
-from autobayes.data.dataset import Roles, build_dataset
-from autobayes.data.files import read_file
-from autobayes.data.named import DATASETS, dataset_folder
 from autobayes.data.splits import make_split
 from autobayes.nets.censors import Evidence
 from autobayes.nets.network import Batch
@@ -25,6 +22,7 @@ from autobayes.search.space import load_space
 from autobayes.training.batches import as_tensors, take
 from autobayes.training.schedule import Allowance
 from autobayes.training.trial import build_members
+from benchmarks.protocol import dataset
 
 
 def plain_loop(rows, split, recipe, steps):
@@ -89,12 +87,6 @@ def with_steps(candidate, steps):
     return type(candidate)(candidate.graph, candidate.point, candidate.recipe.model_copy(update={"training": training}))
 
 
-def load(name):
-    if name == "qmnist":
-        return build_dataset(DATASETS.get(name)().load(dataset_folder(name), "train"), Roles("digit", ["writer_id"]))
-    return build_dataset(read_file(dataset_folder("suite") / f"{name}.npz"), Roles("y", ["s"]))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["stress", "qmnist"])
@@ -102,7 +94,7 @@ def main():
     arguments = parser.parse_args()
     print("| Set | Graph | Plain loop | Product | Ratio |\n|---|---|---|---|---|")
     for name in arguments.sets:
-        data = load(name)
+        data = dataset(name)
         (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
         domain = Domain(load_space("default"), Traits.of(data, shapes))
         epoch = len(split.training_rows(0))

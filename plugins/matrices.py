@@ -5,11 +5,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+_ROOT_ITERATIONS = (28, 16, 10, 8, 6)
+"""Enough for the smallest eigenvalue that `shrunk` allows in 128 channels."""
+_TERMS = 24
+
 
 def shrunk(covariance: Tensor, amount: float) -> Tensor:
     """Made positive definite, even with a flat channel or an average reference, whatever the units."""
-    variances = covariance.diagonal(dim1=-2, dim2=-1)
-    return covariance + torch.diag_embed(amount * variances + 1e-6 * variances.mean(-1, keepdim=True))
+    identity = torch.eye(covariance.shape[-1], device=covariance.device)
+    variances = (covariance * identity).sum(-1, keepdim=True)
+    return covariance + identity * (amount * variances + 1e-6 * variances.mean(-2, keepdim=True))
 
 
 def matrix_function(covariance: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -24,3 +29,24 @@ def means_by(x: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
     """The mean row of each code that occurs, and each row's place among those means."""
     _, place, counts = codes.unique(return_inverse=True, return_counts=True)
     return x.new_zeros(len(counts), x.shape[1]).index_add_(0, place, x) / counts[:, None], place
+
+
+def logarithm(covariance: Tensor) -> Tensor:
+    """Of matrices from `shrunk`."""
+    return _by_products(covariance) if torch.compiler.is_exporting() else matrix_function(covariance, torch.log)
+
+
+def _by_products(covariance: Tensor) -> Tensor:
+    """ONNX has no eigenvalues. Repeated square roots, by Newton and Schulz, bring a matrix within reach of a series."""
+    identity = torch.eye(covariance.shape[-1], dtype=torch.float64)
+    trace = (covariance.double() * identity).sum((1, 2), keepdim=True)
+    root = covariance.double() / trace
+    for iterations in _ROOT_ITERATIONS:
+        inverse = identity
+        for _ in range(iterations):
+            step = 1.5 * identity - 0.5 * inverse @ root
+            root, inverse = root @ step, step @ inverse
+    gap, series = identity - root, identity / _TERMS
+    for term in range(_TERMS - 1, 0, -1):
+        series = identity / term + gap @ series
+    return (trace.log() * identity - 2 ** len(_ROOT_ITERATIONS) * gap @ series).float()

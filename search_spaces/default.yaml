@@ -3,18 +3,19 @@ description: Every graph and inference order over one latent, after a portfolio 
 # Tried in this order, after model A. An entry takes the best front ends, adapters and scaling so far unless it names
 # its own. A graph other than A also takes the best trial's augmentations. Other settings take their defaults.
 portfolio:
-  # Solved models take a fraction of a second, so they find the features first.
   - {when: signal, front_end: waveform, solver: discriminant}
   - {when: signal, front_end: statistics, second_front_end: covariance, solver: discriminant}
   - {when: signal, front_end: statistics, second_front_end: band_power, solver: discriminant}
   - {when: [signal, adapt], front_end: covariance, alignment: recentre, adapter: none, solver: discriminant}
   - {when: table, solver: discriminant, scaling: standard}
+  - {when: table, graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation.noise: true}
   - {when: table, solver: discriminant, solver.discriminant.shrinkage: 0.03, scaling: rank}
   - {when: table, encoder: kernel, scaling: standard}
   - {when: signal, width: 128, smoothing: 0.1, augmentation: {gain: true, gain.strength: 0.3, drop: true, drop.share: 0.1}}
   - {when: signal, front_end: covariance, front_end.covariance.bank: true, alignment: recentre, solver: discriminant}
   - {when: table, width: 128, smoothing: 0.1, scaling: rank}
-  - {graph: B, width: 128, censor: none, weight.reconstruction: 1.0, augmentation.noise: true}
+  - {when: signal, graph: B, width: 128, censor: none, weight.reconstruction: 1.0, augmentation.noise: true}
+  - {when: image, graph: B}
   - {encoder: dense, width: 128, optimizer.adamw.weight_decay: 0.5, augmentation: {noise: true, noise.strength: 0.8}}
   - {graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3}
   - {encoder: dense, depth: 2, smoothing: 0.1, augmentation: {noise: true, offset: true, offset.strength: 0.7}}

@@ -7,4 +7,3 @@ settings:
   length: {low: 0.3, high: 1.0, default: 0.5, log: true}
   replicas: 1
   encoder: [conv, dense, kernel]
-  optimizer: [adamw, muon]

@@ -23,7 +23,7 @@ Gaussian = NODES.get("gaussian")
 
 @pytest.mark.parametrize(("kind", "name"), BUNDLED)
 def test_bundled_plugins_conform(kind, name):
-    check_plugin(kind, name)
+    check_plugin(kind, name, **{"resnet18": {"channels": 4}, "neural_stylemix": {"steps": 10}}.get(name, {}))
 
 
 def test_the_conformance_suite_catches_a_broken_contract(scratch_plugins):

@@ -7,11 +7,20 @@ from typing import Annotated
 
 import typer
 
-from autobayes.cli import catalogue, graphs, ood, search, use
+from autobayes.cli import catalogue, graphs, ood, search, ship, use
 from autobayes.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (search.search, use.predict, use.evaluate, use.leaderboard, ood.ood, graphs.graphs):
+for command in (
+    search.search,
+    use.predict,
+    use.evaluate,
+    use.leaderboard,
+    ood.ood,
+    ship.report,
+    ship.export,
+    graphs.graphs,
+):
     app.command()(command)
 for listing in (catalogue.datasets, catalogue.plugins):
     app.command()(listing)

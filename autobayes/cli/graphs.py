@@ -53,7 +53,9 @@ def _show(name: str, variables: Variables, out: Path | None, as_json: bool) -> N
     design = parse_design(graph, variables)
     name = name if name in POINTS else name_of(design)
     if out:
-        draw(design, name, out)
+        from autobayes.report.figures import encoded
+
+        out.write_bytes(encoded(draw(design, name), out.suffix))
     if as_json:
         print_json({"name": name, **describe(design), "settings": settings})
         return

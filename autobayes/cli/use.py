@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -117,7 +117,7 @@ def leaderboard(
             "loss": f"{t.loss:.4f}" if t.block_losses else "",
             "accuracy": "" if t.accuracy is None else f"{t.accuracy:.2%}",
             **({} if metric == "accuracy" else {metric: "" if t.score is None else f"{t.score:.4f}"}),
-            "leakage": _leakage(t.measurements.get("leakage", [])),
+            "leakage": "{:.2f} (chance {:.2f})".format(*t.leakage) if t.leakage else "",
             "seconds": f"{t.seconds:.1f}",
             "graph": "  ".join(filter(None, (t.title, t.error))),
         }
@@ -127,9 +127,3 @@ def leaderboard(
         [list(row.values()) for row in rows] or [["No trial has finished yet."]],
         list(rows[0]) if rows else (),
     )
-
-
-def _leakage(probes: list[dict[str, Any]]) -> str:
-    """The probe's accuracy at the held-out nuisance, in the latent that hides it best."""
-    first = [probe for probe in probes if probe["nuisance"] == probes[0]["nuisance"]]
-    return f"{min(probe['accuracy'] for probe in first):.2f} (chance {first[0]['chance']:.2f})" if first else ""

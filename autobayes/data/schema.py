@@ -125,11 +125,18 @@ def as_measurements(x: Any) -> Any:
     if not isinstance(x, pd.DataFrame):
         x = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
         if x.dtype.kind == "c" or (x.ndim > 2 and x.dtype.kind not in "biuf"):
-            raise InputError(f"The measurements must be real numbers; got {x.dtype}.")
-    if not 2 <= x.ndim <= 4 or 0 in x.shape:
+            raise InputError(
+                f"The measurements must be real numbers; got {x.dtype}."
+                + " Complex data not supported." * (x.dtype.kind == "c")
+            )
+    if not 2 <= x.ndim <= 4:
         raise InputError(
-            f"The measurements have shape {x.shape}. Give (rows, features), (rows, channels, time) or images."
+            f"The measurements have shape {x.shape}. "
+            "Reshape your data to (rows, features), (rows, channels, time) or images."
         )
+    if 0 in x.shape:
+        lacking = "feature(s)" if len(x) else "row(s)"
+        raise InputError(f"The measurements have 0 {lacking} (shape={x.shape}) while a minimum of 1 is required.")
     return x
 
 
@@ -148,10 +155,11 @@ def array_modality(x: NDArray[Any], stated: Modality | None) -> Modality:
     return modality
 
 
-def channels_first(images: NDArray[Any]) -> NDArray[Any]:
+def channels_first(images: Any) -> Any:
+    """A view of an array or a tensor."""
     if images.ndim == 3:
         return images[:, None]
-    return np.moveaxis(images, -1, 1) if images.shape[3] < images.shape[1] else images
+    return images.swapaxes(2, 3).swapaxes(1, 2) if images.shape[3] < images.shape[1] else images
 
 
 def pixel_range(images: NDArray[Any]) -> tuple[float, float]:

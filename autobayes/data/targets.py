@@ -57,7 +57,7 @@ def encode_labels(column: "pd.Series[Any]", name: str) -> tuple[NDArray[np.int64
     if len(texts) > max(labelled / 2, 2) or (fractional and len(texts) > 50):
         raise InputError(
             f"The label {name!r} has {len(texts)} different values in {labelled} rows: this is not "
-            "classification. Choose a column of classes, or cut this one into bins."
+            "classification. Choose a column of classes, or cut a continuous one into bins."
         )
     if not 2 <= len(texts) <= MOST_CLASSES:
         raise InputError(f"The label {name!r} has {len(texts)} classes; it needs 2 to {MOST_CLASSES}.")

@@ -21,7 +21,7 @@ def score(metric: Metric, y: Labels, p: Probabilities, unit: Indices, groups: Se
     """`unit` is each row's independent unit. Where `groups` are named, it is a place among them, or -1."""
     accuracy, interval = _with_interval(ACCURACY, y, p, unit)
     value, value_interval = (accuracy, interval) if metric is ACCURACY else _with_interval(metric, y, p, unit)
-    scored = group_scores(y, p, unit, groups) if groups else []
+    scored = group_scores(p.argmax(1) == y, unit, groups) if groups else []
     sizeable = [group for group in scored if group.rows >= _FEWEST_ROWS_OF_WORST] or scored
     return Scores(
         accuracy=accuracy,
@@ -36,9 +36,9 @@ def score(metric: Metric, y: Labels, p: Probabilities, unit: Indices, groups: Se
     )
 
 
-def group_scores(y: Labels, p: Probabilities, unit: Indices, groups: Sequence[str]) -> list[GroupScore]:
+def group_scores(is_right: NDArray[np.bool_], unit: Indices, groups: Sequence[str]) -> list[GroupScore]:
     known = unit >= 0
-    rows, right = np.bincount(unit[known]), np.bincount(unit[known], (p.argmax(1) == y)[known])
+    rows, right = np.bincount(unit[known]), np.bincount(unit[known], is_right[known])
     return [GroupScore(group=groups[int(g)], rows=rows[g], accuracy=right[g] / rows[g]) for g in np.flatnonzero(rows)]
 
 

@@ -99,3 +99,17 @@ def shifted(p: Probabilities, prior: Probabilities, power: float) -> Probabiliti
     p = p / prior**power
     normalised: Probabilities = p / p.sum(1, keepdims=True)
     return normalised
+
+
+def calibration(confidence: Probabilities, is_right: NDArray[np.bool_], bins: int = 15) -> NDArray[np.float64]:
+    """The share of the rows, the mean confidence and the accuracy in each equal stretch of confidence that has rows."""
+    place = np.minimum((confidence * bins).astype(int), bins - 1)
+    rows, stated, right = (np.bincount(place, weights, bins) for weights in (None, confidence, is_right))
+    used = rows > 0
+    return np.stack([rows[used] / len(place), stated[used] / rows[used], right[used] / rows[used]])
+
+
+def calibration_error(confidence: Probabilities, is_right: NDArray[np.bool_]) -> float:
+    """ECE: the mean gap between confidence and accuracy."""
+    share, stated, right = calibration(confidence, is_right)
+    return float(share @ np.abs(stated - right))

@@ -92,10 +92,14 @@ class Predictor:
         cells = max(math.prod(rows.shape[1:]), manifest.n_folds * slots * len(manifest.classes))
         return (Viewer(stretch, summaries=summaries) for stretch in rows.split(max(1, _CELLS_AT_ONCE // cells)))
 
+    def probabilities(self, x: Any) -> NDArray[np.float32]:
+        """(rows, classes) for measurements as users give them."""
+        return self.of_encoded(shared_tensor(self.manifest.inputs.encode(x)))
+
     @torch.no_grad()
-    def probabilities(self, x: Any, fold: int | None = None) -> NDArray[np.float32]:
-        """(rows, classes) for measurements as users give them, or one fold's row-wise answers."""
-        viewers = self._viewers(shared_tensor(self.manifest.inputs.encode(x)), self.summaries)
+    def of_encoded(self, rows: Tensor, fold: int | None = None) -> NDArray[np.float32]:
+        """The same for rows as the networks read them, or else one fold's row-wise answers."""
+        viewers = self._viewers(rows, self.summaries)
         if fold is None:
             return torch.cat([self.forward(viewer) for viewer in viewers]).numpy()
         return torch.cat([self._by_fold(viewer, ["rowwise"])["rowwise"][fold] for viewer in viewers]).numpy()

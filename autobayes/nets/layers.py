@@ -49,10 +49,10 @@ def channel_moments(x: Tensor) -> tuple[Tensor, Tensor]:
 def without_gaps(x: Tensor) -> Tensor:
     """Floats, with each missing sample replaced by the mean along the last axis."""
     x = x.float()
-    if x.sum().isfinite():
+    if not torch.compiler.is_exporting() and x.sum().isfinite():
         return x
-    x = x.nan_to_num(torch.nan, torch.nan, torch.nan)
-    return torch.where(x.isnan(), x.nanmean(-1, keepdim=True).nan_to_num(), x)
+    known = x.isfinite()
+    return x.where(known, x.where(known, 0).sum(-1, keepdim=True) / known.sum(-1, keepdim=True).clamp(min=1))
 
 
 class Block(nn.Module):

@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 PICTURE_SUFFIXES = (".svg", ".png", ".pdf")
@@ -23,7 +24,10 @@ def plain(text: object, most: int = 24) -> str:
 def encoded(picture: Figure, suffix: str) -> bytes:
     for axes in picture.axes:
         axes.spines[["top", "right"]].set_visible(False)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), rc_context({"svg.fonttype": "none", "svg.hashsalt": "autobayes"}):
         warnings.filterwarnings("ignore", "Glyph")  # Of a label in a script that the font lacks.
-        picture.savefig(content := io.BytesIO(), format=suffix.lower().lstrip("."), dpi=130)
+        kind = suffix.lower().lstrip(".")
+        picture.savefig(
+            content := io.BytesIO(), format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None
+        )
     return content.getvalue()

@@ -1,12 +1,15 @@
 """One design as data and as a picture."""
 
+from collections.abc import Iterable
 from itertools import combinations
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autobayes.graphs.algorithm import inference_graph
 from autobayes.graphs.bayesian import LABEL, BayesianGraph, Edge, is_latent, is_measurement, is_nuisance
 from autobayes.graphs.blueprint import Blueprint, Design
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _COLOURS = {"X": "#cfe3f7", "Y": "#cdeccb", "S": "#f9d9b8", "Z": "#ffffff"}
 
@@ -46,18 +49,22 @@ def _blocks(blueprint: Blueprint) -> list[str]:
     ]
 
 
-def draw(design: Design, name: str, path: Path) -> None:
-    """The Bayesian graph, the inference graph and the trained network, in the format of the path's suffix."""
-    from matplotlib.figure import Figure
+def draw(design: Design, name: str) -> "Figure":
+    """The Bayesian graph, the inference graph and the trained network, side by side."""
+    from autobayes.report.figures import figure
 
+    result = figure(11, 4.2)
+    result.suptitle(name, fontsize=14)
+    draw_panels(design, result.subplots(1, 3))
+    return result
+
+
+def draw_panels(design: Design, axes: Iterable[Any]) -> None:
     blueprint, variables = design.blueprint, design.graph.variables
 
     def links(factors: Any) -> list[Edge]:
         return [(u, v) for factor in factors for u in factor.inputs for v in factor.nodes]
 
-    figure = Figure(figsize=(11, 4.2), layout="constrained")
-    figure.suptitle(name, fontsize=14)
-    axes = figure.subplots(1, 3)
     panels = {
         "Bayesian graph": [("black", "solid", "", list(design.graph.edges))],
         "Inference graph": [("black", "solid", "", links(inference_graph(design.graph, design.order)))],
@@ -71,8 +78,7 @@ def draw(design: Design, name: str, path: Path) -> None:
     for ax, (title, layers) in zip(axes, panels.items(), strict=True):
         _panel(ax, ring, layers)
         ax.set_title(title)
-    figure.legend(loc="outside lower right", ncols=3, frameon=False)
-    figure.savefig(path, dpi=130)
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0.03), ncols=3, frameon=False, fontsize=8, columnspacing=0.8)
 
 
 def _panel(ax: Any, ring: tuple[str, ...], layers: list[tuple[str, str, str, list[Edge]]]) -> None:
@@ -81,7 +87,7 @@ def _panel(ax: Any, ring: tuple[str, ...], layers: list[tuple[str, str, str, lis
     graph: networkx.DiGraph[str] = networkx.DiGraph()
     graph.add_nodes_from(ring)
     place = {node: (y, x) for node, (x, y) in networkx.circular_layout(graph).items()}
-    shown = {"ax": ax, "node_size": 1100}
+    shown = {"ax": ax, "node_size": min(1100, 7000 // len(ring))}
     colours = [_COLOURS[node[0]] for node in ring]
     widths = [2.0 if is_measurement(node) else 1.0 for node in ring]
     networkx.draw_networkx_nodes(graph, place, node_color=colours, edgecolors="black", linewidths=widths, **shown)

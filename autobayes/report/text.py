@@ -7,16 +7,16 @@ Lines = list[tuple[str, str]]
 """Each line's heading and text."""
 
 
-def _value(value: float | None, metric: Metric, like: float | None = None) -> str:
+def value_text(value: float | None, metric: Metric, like: float | None = None) -> str:
     """Scores near 100% get a second decimal, as do the bounds of their intervals."""
     if value is None:
         return "undefined"
     return f"{value:.{2 if (like or value) > 0.98 else 1}%}" if metric.is_fraction else f"{value:.3f}"
 
 
-def _with_interval(value: float | None, interval: Interval | None, metric: Metric) -> str:
-    bounds = f" (95% interval {' to '.join(_value(end, metric, value) for end in interval)})" if interval else ""
-    return _value(value, metric) + bounds
+def with_interval(value: float | None, interval: Interval | None, metric: Metric) -> str:
+    bounds = f" (95% interval {' to '.join(value_text(end, metric, value) for end in interval)})" if interval else ""
+    return value_text(value, metric) + bounds
 
 
 def _count(number: int, noun: str) -> str:
@@ -25,24 +25,27 @@ def _count(number: int, noun: str) -> str:
 
 def _scores(scores: Scores, heading: str, nuisance: str | None) -> Lines:
     accuracy, metric = METRICS["accuracy"], METRICS[scores.metric]
-    lines = [(heading, _with_interval(scores.accuracy, scores.interval, accuracy))]
+    lines = [(heading, with_interval(scores.accuracy, scores.interval, accuracy))]
     if metric is not accuracy:
         title = metric.title[0].upper() + metric.title[1:]
-        lines.append((title, _with_interval(scores.score, scores.score_interval, metric)))
+        lines.append((title, with_interval(scores.score, scores.score_interval, metric)))
     if worst := scores.worst_group:
-        text = f"{_value(worst.accuracy, accuracy)} for {nuisance} {worst.group} ({_count(worst.rows, 'row')})"
+        text = f"{value_text(worst.accuracy, accuracy)} for {nuisance} {worst.group} ({_count(worst.rows, 'row')})"
         lines.append((f"Worst of {scores.groups} groups", text))
     return lines
 
 
-def _gain(gain: Gain, metric: Metric, subject: str) -> str:
+def gain_text(gain: Gain, metric: Metric) -> str:
     def amount(value: float) -> str:
         return f"{100 * value:+.2f}" if metric.is_fraction else f"{value:+.3f}"
 
     bounds = f" ({' to '.join(map(amount, gain.interval))})" if gain.interval else ""
-    verdict = gain.verdict + ", as far as these groups show" * (gain.verdict == "did not matter")
-    unit = " points" if metric.is_fraction else ""
-    return f"{amount(gain.gain)}{unit}{bounds} on its {_value(gain.baseline, metric)}: {subject} {verdict}"
+    return f"{amount(gain.gain)}{' points' * metric.is_fraction}{bounds} on its {value_text(gain.baseline, metric)}"
+
+
+def _gain(gain: Gain, metric: Metric, subject: str) -> str:
+    doubt = ", as far as these groups show" * (gain.verdict == "did not matter")
+    return f"{gain_text(gain, metric)}: {subject} {gain.verdict}{doubt}"
 
 
 def summary_lines(summary: Summary) -> Lines:
@@ -50,10 +53,10 @@ def summary_lines(summary: Summary) -> Lines:
     lines = _scores(summary.estimate, heading, summary.nuisance)
     metric = METRICS[summary.estimate.metric]
     if summary.unseen_groups and (ends := summary.estimate.group_range):
-        text = " to ".join(_value(end, METRICS["accuracy"]) for end in ends)
+        text = " to ".join(value_text(end, METRICS["accuracy"]) for end in ends)
         lines.append(("One new group", f"{text}, nine times in ten"))
     if flattery := summary.flattery:
-        random, grouped = (_value(value, METRICS["accuracy"]) for value in (flattery.random, flattery.grouped))
+        random, grouped = (value_text(value, METRICS["accuracy"]) for value in (flattery.random, flattery.grouped))
         lines.append(
             ("A random split", f"would credit model A with {random}, where it gets {grouped} on unseen groups")
         )

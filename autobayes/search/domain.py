@@ -13,7 +13,7 @@ from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.blueprint import Design
 from autobayes.graphs.genome import Genome
 from autobayes.graphs.named import parse_design
-from autobayes.nets.encoders import ENCODERS
+from autobayes.nets.encoders import ENCODERS, FixedEncoder
 from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.nets.spec import Shapes
 from autobayes.plugin import Choice
@@ -59,11 +59,15 @@ class Domain:
             for pattern, given in flattened(space.settings)
             for name in matching(self._declared, pattern)
         }
+        if tuned := dict.fromkeys(name.split(".")[1] for name in self.limits if name.startswith("optimizer.")):
+            self.limits.setdefault("optimizer", Choice(*tuned))  # Or another optimiser would slip past those limits.
         self.open = self._declared | self.limits
         self._suit_to_data()
+        self._drop_solved(self._limits_rule_out_solving())
         self.allowed = dict(self.open)
         """What a portfolio may name, which is more than the sampler draws from."""
         self._keep_back()
+        self._drop_solved(space.graphs != "all" and "A" not in space.graphs)
         self.portfolio = [point for point in map(self._opening, space.portfolio) if point]
         if space.graphs == "all":
             self.open |= self.genome.genes
@@ -111,6 +115,18 @@ class Domain:
         keep("encoder", lambda value: bool({modality, self.read_as(value)} & set(ENCODERS.get(value).modalities)))
         if "none" in self.open["encoder"]:
             raise InputError(f"None of the space's encoders reads a {modality}.")
+
+    def _limits_rule_out_solving(self) -> bool:
+        """A solved model has no hidden layer, optimiser or augmentation."""
+        forced = (False not in h for name, h in self.limits.items() if name.rpartition(".")[0] == "augmentation")
+        return "optimizer" in self.limits or 0 not in self.open["depth"] or any(forced)
+
+    def _drop_solved(self, drop: bool) -> None:
+        if drop and "solver" not in self.limits:
+            self.open["solver"] = Choice("none")
+        if drop and "encoder" not in self.limits and isinstance(encoders := self.open["encoder"], Choice):
+            trained = (name for name in encoders.values if not issubclass(ENCODERS.get(str(name)), FixedEncoder))
+            self.open["encoder"] = Choice(*trained)
 
     def _keep_back(self) -> None:
         for kind, plugins in plugin_kinds().items():

@@ -59,6 +59,16 @@ def fit_guard(
     tensors["detector.held_out"] = torch.from_numpy(fitted.held_out)
     kept = {name: t for i, fold in enumerate(folds) for name, t in prefixed(f"{trial}.{i}", fold.tensors()).items()}
     in_order = scored[np.argsort(split.fold[split.rows[scored]], kind="stable")]
-    facts = {"probabilities": held_out_p[in_order], "labels": run.ledger.y[in_order], "units": split.unit[in_order]}
-    kept |= prefixed(f"{trial}.held_out", {name: torch.from_numpy(values) for name, values in facts.items()})
+    y, first_fold = run.ledger.y, split.fold[chosen] == 0
+    facts = {
+        "held_out.probabilities": held_out_p[in_order],
+        "held_out.labels": y[in_order],
+        "latent.labels": np.concatenate([sample.codes[which, 0] for which in (~first_fold, first_fold)]),
+        "latent.groups": np.concatenate([sample.groups[which] for which in (~first_fold, first_fold)]),
+        "scored.confidence": held_out_p.max(1),
+        "scored.guesses": held_out_p.argmax(1).astype(np.int16),
+        "scored.labels": y.astype(np.int16),
+        "scored.units": split.unit.astype(np.int32),
+    }
+    kept |= prefixed(trial, {name: torch.from_numpy(values) for name, values in facts.items()})
     return Guard(detector=chain.name, trial=trial, threshold=fitted.threshold), tensors, kept

@@ -112,8 +112,7 @@ class Sampler:
         leaders = {trial.family: trial for trial in sorted(self._history, key=lambda trial: -trial.loss)}
         parents = heapq.nsmallest(_PARENTS, leaders.values(), key=lambda trial: trial.loss)
         settings = self.rng.choice(parents).settings if parents else {}
-        kept = {name: value for name, value in settings.items() if self.rng.random() > _REDRAWN}
-        return kept | {name: value for name, value in settings.items() if name in ("graph", *self.domain.genome.genes)}
+        return {name: value for name, value in settings.items() if self.rng.random() > _REDRAWN}
 
     def _inherited(self, point: Point) -> Point:
         """What an opening takes from the best trials so far, unless it names its own."""

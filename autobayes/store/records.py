@@ -53,6 +53,13 @@ class Trial(BaseModel, frozen=True):
         return self.view, *map(self.settings.get, ("encoder", "depth", "scaling"))
 
     @property
+    def leakage(self) -> tuple[float, float] | None:
+        """A probe's accuracy at the held-out nuisance, in the latent that hides it best, and chance."""
+        probes = self.measurements.get("leakage", [])
+        first = [(probe["accuracy"], probe["chance"]) for probe in probes if probe["nuisance"] == probes[0]["nuisance"]]
+        return min(first, default=None)
+
+    @property
     def loss(self) -> float:
         """What the search minimises."""
         return fmean(self.block_losses) if self.block_losses else float("inf")

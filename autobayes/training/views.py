@@ -74,8 +74,7 @@ class Viewer:
             front_end = FRONT_ENDS.create(component, view.rate)
 
             def of(rows: Tensor, pace: Pace = lambda done: None) -> Tensor:
-                chunks = torch.arange(len(rows)).split(max(1, _CELLS_AT_ONCE // math.prod(rows.shape[1:])))
-                return _gathered(rows, chunks, lambda x: front_end(without_gaps(x[:, list(part)] if part else x)), pace)
+                return _in_chunks(rows, lambda x: front_end(without_gaps(x[:, list(part)] if part else x)), pace)
 
             if view.alignment is None:
                 return of(self.x, pace)
@@ -95,7 +94,7 @@ class Viewer:
     def _adapted_raw(self, view: View, rows: Tensor) -> Tensor:
         """Each running trial holds its own copy of this, so a large one is kept at half precision."""
         rows = self._adapted(view.adapter, view.model_dump_json(), self._aligned(view, rows))
-        return rows.bfloat16() if 4 * self.x.numel() > _CACHE_BYTES else rows
+        return rows.bfloat16() if self.groups is not None and 4 * self.x.numel() > _CACHE_BYTES else rows
 
     def _adapted(self, component: Component | None, key: str, rows: Tensor) -> Tensor:
         """One group's rows, corrected."""
@@ -108,6 +107,8 @@ class Viewer:
         return adapter.apply(rows, summaries[key])
 
     def _cached(self, key: str, compute: Callable[[], Tensor]) -> Tensor:
+        if torch.compiler.is_exporting():
+            return self._cache[key] if key in self._cache else self._cache.setdefault(key, compute())
         with self._guard:
             lock = self._locks[key]
         with lock:
@@ -119,6 +120,13 @@ class Viewer:
                 while sum(t.nbytes for t in self._cache.values()) > max(_CACHE_BYTES, self.x.nbytes // 2):
                     del self._cache[next(iter(self._cache))]
         return value
+
+
+def _in_chunks(x: Tensor, step: Callable[[Tensor], Tensor], pace: Pace) -> Tensor:
+    size = max(1, _CELLS_AT_ONCE // math.prod(x.shape[1:]))
+    if torch.compiler.is_exporting() or len(x) <= size:
+        return step(x)
+    return _gathered(x, torch.arange(len(x)).split(size), step, pace)
 
 
 def _gathered(x: Tensor, pieces: Sequence[Tensor], step: Callable[[Tensor], Tensor], pace: Pace) -> Tensor:

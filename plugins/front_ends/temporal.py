@@ -26,7 +26,7 @@ class Statistics(FrontEnd):
 
     def _of(self, x: Tensor) -> Tensor:
         mean = x.mean(-1, keepdim=True)
-        centred, slope = x - mean, x.diff()
+        centred, slope = x - mean, x[..., 1:] - x[..., :-1]
         variance = (centred * centred).mean(-1, keepdim=True)
         z = centred * variance.rsqrt()
         squares = z * z
@@ -46,7 +46,7 @@ class Statistics(FrontEnd):
 
 
 def _crossing_rate(x: Tensor) -> Tensor:
-    return x.signbit().diff().sum(-1) / x.shape[-1]
+    return ((x[..., 1:] < 0) != (x[..., :-1] < 0)).sum(-1) / x.shape[-1]
 
 
 class Waveform(FrontEnd):

@@ -26,6 +26,7 @@ class IVON(Variational):
         "weight_decay": Range(1e-4, 1e-2, 1e-3, log=True),
         "first_hessian": Range(0.03, 1.0, 0.3, log=True),
         "data_factor": Range(1.0, 30.0, 5.0, log=True),
+        "fewest_rows": Choice(200_000),
         "beta": Choice(0.9999),
     }
 

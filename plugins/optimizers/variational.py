@@ -27,7 +27,8 @@ class Variational(Optimizer):
         is_random = torch.tensor([float(not isinstance(layer, _NORMS)) for layer, _ in population.owners()])
         self.random = is_random.repeat_interleave(torch.tensor(self.sizes)).to(self.mean.device)
         """0 for the weights of normalisation layers, which get no prior and no noise."""
-        self.rows = self.session.rows[:, None] * self.options["data_factor"]
+        self.rows = (self.session.rows[:, None] * self.options["data_factor"]).clamp(min=self.options["fewest_rows"])
+        """N. With a small one the weights' noise drowns the signal, so the posterior of a small set is a cold one."""
         self.momentum = torch.zeros_like(self.mean)
         self.begin()
         self.param_groups: list[dict[str, Any]] = [{"lr": self.options["learning_rate"]}]

@@ -24,10 +24,11 @@ class VOGN(Variational):
     """
 
     hyperparameters: ClassVar[Hyperparameters] = {
-        "learning_rate": Range(3e-4, 1e-2, 2e-3, log=True),
-        "damping": Range(1e-3, 3e-2, 3e-3, log=True),
+        "learning_rate": Range(5e-4, 2e-2, 4e-3, log=True),
+        "damping": Range(3e-3, 0.2, 0.05, log=True),
         "prior_variance": Range(0.01, 1.0, 0.1, log=True),
-        "data_factor": Range(3.0, 100.0, 20.0, log=True),
+        "data_factor": Range(3.0, 100.0, 30.0, log=True),
+        "fewest_rows": Choice(200_000),
         "beta": Choice(0.05),
         "first_kl_weight": Choice(0.1),
         "samples": Choice(1),

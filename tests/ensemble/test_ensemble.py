@@ -78,8 +78,8 @@ def test_a_richer_learner_is_chosen_when_it_clearly_helps():
     rng = np.random.default_rng(0)
     y = rng.integers(3, size=3000)
     members = noisy_members(y, [2, 0, 0, 0, 0, 0, 0, 0], rng)
-    assert cross_fit(members, y, LEARNERS[:3]).best().learner != "average"
-    assert cross_fit(members, y, LEARNERS, deadline=0).best().learner == "average"
+    assert cross_fit(members, y, ["average", "greedy"]).best().learner == "greedy"
+    assert cross_fit(members, y, ["average", "greedy"], deadline=0).best().learner == "average"
 
 
 def test_calibration_undoes_overconfidence():

@@ -9,13 +9,13 @@ import sqlalchemy
 import autobayes
 from autobayes.data import splits
 from autobayes.errors import InputError
-from autobayes.nets.censors import CENSORS
 from autobayes.nets.front_ends import FRONT_ENDS
 from autobayes.search.driver import search
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from autobayes.training.optimizers import OPTIMIZERS
+from autobayes.training.solvers import SOLVERS
 from tests.helpers import dataset, people, recordings
 
 X, Y, S = people()
@@ -82,10 +82,10 @@ def test_a_spent_budget_still_gives_model_a(run):
 
 
 def test_a_bad_trial_fails_alone(run, monkeypatch):
-    monkeypatch.setattr(CENSORS.get("adversary"), "forward", lambda *_: 1 / 0)
+    monkeypatch.setattr(SOLVERS.get("discriminant"), "solve", lambda *_: 1 / 0)
     predictor, trials = run(trials=4)
-    assert [trial.status for trial in trials] == ["finished", "finished", "failed", "failed"]
-    assert trials[2].error == "ZeroDivisionError: division by zero"
+    assert [trial.status for trial in trials] == ["finished", "failed", "finished", "failed"]
+    assert trials[1].error == "ZeroDivisionError: division by zero"
     assert (predictor.manifest.summary.trials, predictor.manifest.summary.failed) == (2, 2)
 
 
@@ -172,6 +172,7 @@ def test_a_full_disk_stops_the_search_and_keeps_the_finished_trials(run, tmp_pat
 def test_a_run_in_which_everything_failed_can_be_resumed(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(OPTIMIZERS.get("adamw"), "build", lambda *_: 1 / 0)
+        patch.setattr(SOLVERS.get("discriminant"), "solve", lambda *_: 1 / 0)
         with pytest.raises(InputError, match=r"Every trial failed.*ZeroDivisionError"):
             run()
     _, trials = run(trials=16)

@@ -1,0 +1,103 @@
+"""The commands that turn a run into something to hand on: report and export."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from autobayes.cli.common import (
+    DataDir,
+    Json,
+    Plugins,
+    Run,
+    about,
+    check_output,
+    import_plugins,
+    print_json,
+    print_table,
+)
+
+
+def report(
+    run: Run,
+    out: Annotated[Path | None, Option(help="The HTML file to write.", show_default="RUN/report.html")] = None,
+    figures: Annotated[Path | None, Option(metavar="FOLDER", help="Also save each figure here, as SVG.")] = None,
+    plugin: Plugins = None,
+) -> None:
+    """Write one HTML page on the search, which works offline."""
+    from autobayes.report.page import build_report
+    from autobayes.store.database import TrialStore
+    from autobayes.store.folder import RunFolder, write_atomically
+
+    import_plugins(plugin)
+    folder = RunFolder(run)
+    predictor, out = folder.load_predictor(), out or folder.path / "report.html"
+    check_output(out, folder.files, (".html", ".htm"))
+    page = build_report(predictor, TrialStore(folder.database).trials(), folder.path.resolve().name)
+    write_atomically(out.resolve(), page.html.encode())
+    if figures:
+        page.save_figures(figures)
+    print(f"Wrote {out}" + (f", and {len(page.pictures)} figures in {figures}" if figures else ""))
+
+
+def export(
+    run: Run,
+    out: Annotated[Path | None, Option(help="The ONNX file to write.", show_default="RUN/model.onnx")] = None,
+    distill: Annotated[bool, Option("--distill", help="Write one small network that imitates the ensemble.")] = False,
+    data: Annotated[
+        Path | None,
+        Option(help="Rows to teach and check with.", show_default="the training data, if it is still there"),
+    ] = None,
+    data_dir: DataDir = None,
+    plugin: Plugins = None,
+    as_json: Json = False,
+) -> None:
+    """Write one ONNX file from raw input to class probabilities, once it is shown to give the same answers."""
+    from autobayes.data.named import DATASETS, dataset_folder
+    from autobayes.ensemble.applying import read_for
+    from autobayes.export import exporting
+    from autobayes.store.folder import RunFolder, write_atomically
+
+    import_plugins(plugin)
+    folder = RunFolder(run)
+    predictor, out = folder.load_predictor(), out or folder.path / "model.onnx"
+    check_output(out, folder.files, (".onnx",))
+    source, samples = predictor.manifest.source, None
+    if data is None and source.file and (folder.path / source.file).exists():
+        data = (folder.path / source.file).resolve()
+    with about(data):
+        if data:
+            samples = read_for(predictor.manifest, data)
+        elif source.dataset and (named := DATASETS.get(source.dataset)()).is_present(
+            home := dataset_folder(source.dataset, data_dir)
+        ):
+            samples = named.load(home, "train")
+    content, result = exporting.export(predictor, samples, distill=distill)
+    write_atomically(out.resolve(), content)
+    if as_json:
+        print_json(result.model_dump(mode="json") | {"file": str(out)})
+        return
+    kind = "real" if result.checked_on_real_rows else "made-up"
+    lines = [
+        ("Wrote", f"{out}, {result.bytes / 1000:,.0f} kB"),
+        ("Input", f"x: float32 of shape (rows, {', '.join(map(str, result.input_shape))}), in the data's own units"),
+        *([("Columns", ", ".join(result.columns))] if result.columns else []),
+        ("Output", "probabilities, in the order of the labels in the file's metadata"),
+        (
+            "Checked",
+            f"onnxruntime differs by at most {result.largest_difference:.1e} on {result.checked_rows} {kind} rows",
+        ),
+    ]
+    if loss := result.distillation:
+        lines.append(
+            ("Agreement", f"{loss.agreement:.1%} with the ensemble, on {loss.rows} rows that it was not taught")
+        )
+        if loss.accuracy is not None and loss.ensemble_accuracy is not None:
+            points = 100 * (loss.accuracy - loss.ensemble_accuracy)
+            lines.append(
+                (
+                    "On unseen groups",
+                    f"{loss.accuracy:.1%}, against the ensemble's {loss.ensemble_accuracy:.1%} ({points:+.1f} points)",
+                )
+            )
+    print_table(lines)

@@ -1,0 +1,1 @@
+"""A saved predictor as one ONNX file, whole or distilled."""

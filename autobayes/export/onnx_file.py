@@ -1,0 +1,121 @@
+"""Write a function of raw rows as ONNX, and prove that the file agrees with it."""
+
+import json
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from autobayes.data.schema import Schema, channels_first
+from autobayes.ensemble.manifest import Manifest
+from autobayes.errors import InputError, require
+from autobayes.training.batches import shared_tensor
+
+TOLERANCE = 1e-4
+_OPSET = 18
+
+
+class Unexportable(InputError):
+    """The model cannot be written so that it gives the same answers."""
+
+
+def input_columns(schema: Schema) -> list[str] | None:
+    """The columns of the file's input, if they are not simply those that the model was given, by position."""
+    if schema.modality != "table" or not (schema.named or schema.text_columns):
+        return None
+    return [
+        name for c in schema.columns for name in ([f"{c.name}={v}" for v in c.categories] if c.categories else [c.name])
+    ]
+
+
+def input_shape(schema: Schema) -> tuple[int, ...]:
+    return (len(columns),) if (columns := input_columns(schema)) else schema.given_shape
+
+
+class _FromRaw(nn.Module):
+    def __init__(self, function: Callable[[Tensor], Tensor], schema: Schema) -> None:
+        super().__init__()
+        self.function = lambda x: function(x)  # Not a submodule, so that its weights are plain constants.
+        is_positional = schema.modality == "table" and input_columns(schema) is None
+        self.positions = [column.position for column in schema.columns] if is_positional else None
+        self.is_image = schema.modality == "image"
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.positions is not None and len(self.positions) != x.shape[1]:
+            x = x[:, self.positions]
+        return self.function(channels_first(x) if self.is_image else x)
+
+    def raw(self, encoded: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """The input that the networks would read as `encoded`."""
+        x = torch.zeros(len(encoded), *shape)
+        (channels_first(x) if self.is_image else x)[:, self.positions or slice(None)] = encoded.float()
+        return x
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    loggers = {
+        logger: logger.level for logger in map(logging.getLogger, ("torch", "torch.onnx", "onnxscript", "onnx_ir"))
+    }
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            yield
+    finally:
+        for logger, level in loggers.items():
+            logger.setLevel(level)
+
+
+def to_onnx(function: Callable[[Tensor], Tensor], manifest: Manifest, rows: NDArray[Any]) -> tuple[bytes, float]:
+    """The file, and its largest difference from `function` on `rows`, which are as `Schema.encode` gives them."""
+    onnx, runtime, _ = (require(name, "export") for name in ("onnx", "onnxruntime", "onnxscript"))
+    schema, encoded = manifest.inputs, shared_tensor(rows)
+    module = _FromRaw(function, schema).eval()
+    raw, example = (module.raw(x, input_shape(schema)) for x in (encoded, encoded[[0, -1, 0]]))
+    with _quietly():
+        expected = function(encoded).numpy()
+        try:
+            traced = torch.export.export(
+                module, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=False
+            )
+            program = torch.onnx.export(
+                traced, input_names=["x"], output_names=["probabilities"], opset_version=_OPSET, verbose=False
+            )
+            assert program is not None
+            model = _described(onnx, program.model_proto, manifest)
+            options = runtime.SessionOptions()
+            options.log_severity_level = 4
+            session = runtime.InferenceSession(content := model.SerializeToString(), options, ["CPUExecutionProvider"])
+            found = np.concatenate([session.run(None, {"x": x.numpy()})[0] for x in raw.tensor_split([1]) if len(x)])
+        except Exception as error:  # The exporter and the runtime raise many kinds.
+            cause = error.__cause__ or error
+            raise Unexportable(f"ONNX cannot express it ({' '.join(str(cause).split())[:160]})") from error
+    if not (difference := float(np.abs(found - expected).max())) <= TOLERANCE:
+        raise Unexportable(f"its probabilities would differ by up to {difference:.2g}, and {TOLERANCE:g} is allowed")
+    return content, difference
+
+
+def _described(onnx: Any, model: Any, manifest: Manifest) -> Any:
+    """With what a user needs to know, and without the exporter's notes, which hold paths of this machine."""
+    graph, schema = model.graph, manifest.inputs
+    for item in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
+        item.ClearField("metadata_props")
+        item.ClearField("doc_string")
+    graph.ClearField("value_info")
+    for end in (*graph.input, *graph.output):
+        end.type.tensor_type.shape.dim[0].dim_param = "rows"
+    facts = {
+        "labels": manifest.classes,
+        "columns": input_columns(schema),
+        "channels": schema.channels,
+        "rate": schema.rate,
+    }
+    onnx.helper.set_model_props(model, {name: json.dumps(value) for name, value in facts.items() if value})
+    return model

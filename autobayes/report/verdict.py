@@ -1,0 +1,59 @@
+"""A search's result in a few sentences."""
+
+from autobayes.ensemble.metrics import ACCURACY, METRICS
+from autobayes.ensemble.results import Summary
+from autobayes.report.text import gain_text, value_text, with_interval
+
+
+def _percent(value: float) -> str:
+    return value_text(value, ACCURACY)
+
+
+def verdict(summary: Summary) -> list[tuple[str, str]]:
+    """Each finding, and its grounds."""
+    found = [_expectation(summary), _nuisance(summary)]
+    if flattery := summary.flattery:
+        random, grouped = _percent(flattery.random), _percent(flattery.grouped)
+        points = 100 * (flattery.random - flattery.grouped)
+        finding = (
+            f"would have flattered the result by {points:.1f} points"
+            if points >= 0.05
+            else "would not have flattered the result"
+        )
+        grounds = f"Model A scores {random} on random rows, and {grouped} on unseen groups."
+        found.append((f"A random split {finding}.", grounds))
+    elif summary.unseen_groups:
+        found.append(("What a random split would have claimed was not measured.", "The search ran out of time for it."))
+    if adapted := summary.adapted:
+        expected = with_interval(adapted.estimate.accuracy, adapted.estimate.interval, ACCURACY)
+        grounds = f"Against row-wise prediction: {gain_text(adapted.over_rowwise, METRICS[adapted.estimate.metric])}."
+        finding = f"After adapting to a group's unlabelled rows, expect {expected}."
+        found.append((finding if adapted.members else "Adapting did not clearly help, so it changes nothing.", grounds))
+    return found
+
+
+def _expectation(summary: Summary) -> tuple[str, str]:
+    estimate = summary.estimate
+    where = f"on a new {summary.nuisance}" if summary.unseen_groups else "on more rows like these"
+    grounds = (
+        [f"The 95% interval of that mean is {' to '.join(map(_percent, estimate.interval))}."]
+        if estimate.interval
+        else []
+    )
+    if not summary.unseen_groups:
+        grounds.append("No whole group was held out, so this says nothing about new people, sessions or devices.")
+    elif estimate.group_range:
+        grounds.append(f"Nine single groups in ten fall between {' and '.join(map(_percent, estimate.group_range))}.")
+    if (metric := METRICS[estimate.metric]) is not ACCURACY:
+        grounds.append(f"The {metric.title} is {with_interval(estimate.score, estimate.score_interval, metric)}.")
+    return f"Expect {_percent(estimate.accuracy)} accuracy {where}.", " ".join(grounds)
+
+
+def _nuisance(summary: Summary) -> tuple[str, str]:
+    subject = f"Modelling the {summary.nuisance}" if summary.nuisance else "Searching other graphs"
+    if (gain := summary.over_model_a) is None:
+        return f"{subject} was not compared with the plain classifier.", "Only one of the two kinds of trial finished."
+    outcome = {"helped": "beat", "hurt": "did worse than", "did not matter": "did not clearly beat"}[gain.verdict]
+    pairs = "groups" if summary.nuisance else "rows"
+    grounds = f"Paired over {pairs}, with a 95% interval: {gain_text(gain, METRICS[summary.estimate.metric])}."
+    return f"{subject} {outcome} the plain classifier.", grounds

@@ -1,0 +1,84 @@
+"""One search on one test fold, through the command line, so that start-up counts."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import safetensors.torch
+
+import autobayes
+from autobayes.store.database import TrialStore
+from autobayes.training.batches import shared_tensor
+from autobayes.training.committee import Committee
+from autobayes.training.trial import Recipe
+from autobayes.training.views import Viewer
+from benchmarks.protocol import load, test_rows
+
+SPACES = {"autobayes": "{}", "only_a": "{graphs: [A], settings: {augmentation.offset: false}}"}
+"""The second is the ablation: the same search, but with no other graph and no use of the nuisance."""
+
+
+def searched(run, *words):
+    """The model, and the seconds that the whole command took."""
+    start, command = time.monotonic(), [sys.executable, "-m", "autobayes", "search", "--out", run, *map(str, words)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr[-2000:])
+    seconds = time.monotonic() - start
+    return autobayes.load(run), seconds
+
+
+def adapted_accuracy(model, x, y, s, calibrations):
+    """Each group is predicted whole, after adapting to each of the sets of its rows that `calibrations` gives."""
+    right = 0
+    for group in np.unique(s):
+        rows = np.flatnonzero(s == group)
+        right += len(rows) * np.mean([model.adapt(x[some]).score(x[rows], y[rows]) for some in calibrations(rows)])
+    return right / len(y)
+
+
+def best_trial_accuracy(model, run, x, y):
+    trial = next(trial for trial in model.trials_ if not trial.adaptive)
+    recipe, weights = (
+        Recipe.model_validate(trial.recipe),
+        TrialStore(run / "trials.sqlite").tensors(trial.id, "weights"),
+    )
+    rows = Viewer(shared_tensor(model.predictor_.manifest.inputs.encode(x)))(recipe.view)
+    p = Committee(recipe.network, safetensors.torch.load(weights)).predict(rows).mean(0)
+    return (model.classes_[p.argmax(1)] == y).mean()
+
+
+def run_ours(cell, scratch):
+    x, y, s = load(cell.set)
+    test, rng = test_rows(s, cell.fold), np.random.default_rng(0)
+    np.savez(scratch / "train.npz", x=x[~test], y=y[~test], s=s[~test])
+    (scratch / "space.yaml").write_text(SPACES[cell.system])
+    options = ["--nuisance", "s", "--budget", cell.budget, "--seed", cell.seed, "--space", scratch / "space.yaml"]
+    model, seconds = searched(scratch / "run", scratch / "train.npz", *options, *["--adapt"] * cell.adapted)
+    x, y, s, summary = x[test], y[test], s[test], model.summary_
+    is_right, (low, high) = model.predict(x) == y, model.estimate_.group_range
+    found = {
+        "accuracy": is_right.mean(),
+        "estimate": model.estimate_.accuracy,
+        "best_trial": best_trial_accuracy(model, scratch / "run", x, y),
+        "groups": len(np.unique(s)),
+        "groups_in_range": sum(low <= is_right[s == group].mean() <= high for group in np.unique(s)),
+        "flagged": model.is_ood(x).mean(),
+        "trials": summary.trials,
+        "seconds": seconds,
+    }
+    if summary.adapted:
+        found |= {
+            "rowwise": found["accuracy"],
+            "rowwise_estimate": found["estimate"],
+            "estimate": summary.adapted.estimate.accuracy,
+        }
+        for title, calibrations in {
+            "accuracy": lambda rows: [rows],
+            "one_class": lambda rows: [rows[y[rows] == c] for c in np.unique(y[rows])[:2]],
+            "first_20": lambda rows: [rows[:20]],
+            "random_20": lambda rows: [rng.choice(rows, 20)],
+        }.items():
+            found[title] = adapted_accuracy(model, x, y, s, calibrations)
+    return {name: float(value) for name, value in found.items()}

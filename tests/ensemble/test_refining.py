@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+import torch
+
+import autobayes
+from autobayes.ensemble.estimate import group_range
+from autobayes.ensemble.refining import fit_refinement, refined
+
+
+def clustered(groups, seed):
+    """Classes are tight within a group, but each group puts each class somewhere a little different."""
+    rng, s, y = np.random.default_rng(seed), np.repeat(np.arange(groups), 90), np.arange(90 * groups) % 3
+    return 1.3 * np.eye(3, 6)[y] + rng.normal(0, 0.35, (groups, 3, 6))[s, y] + rng.normal(0, 0.35, (len(s), 6)), y, s
+
+
+@pytest.mark.parametrize("padding", [0, 600])
+def test_a_groups_clusters_correct_a_noisy_teacher_on_later_rows(padding):
+    generator, y = torch.Generator().manual_seed(0), torch.arange(900) % 3
+    x = 3 * torch.eye(3, 4)[y] + 0.5 * torch.randn(900, 4, generator=generator) + 100
+    x = torch.cat([x, x.repeat(1, padding // 4) + torch.randn(900, padding, generator=generator)], 1)
+    p = (torch.eye(3)[y] + torch.randn(900, 3, generator=generator)).softmax(1)
+    refinement = fit_refinement(x[:300], p[:300], torch.ones(3) / 3, 0.0)
+    assert (p.argmax(1) == y).float().mean() < 0.7
+    assert (refined(x[300:], p[300:], refinement).argmax(1) == y[300:]).float().mean() > 0.93
+
+
+def test_adapting_refines_and_its_estimate_comes_true(tiny_space, tmp_path):
+    (x, y, s), (new_x, new_y, new_s) = clustered(20, 0), clustered(30, 1)
+    model = autobayes.AutoBayesClassifier(trials=6, adapt=True, space=tiny_space).fit(x, y, nuisance=s)
+    adapted = np.mean([model.adapt(new_x[new_s == g]).score(new_x[new_s == g], new_y[new_s == g]) for g in range(30)])
+    assert adapted > model.score(new_x, new_y) + 0.03
+    assert adapted == pytest.approx(model.summary_.adapted.estimate.accuracy, abs=0.04)
+    (hers := model.adapt(new_x[:90])).save(tmp_path / "hers")
+    np.testing.assert_allclose(
+        autobayes.load(tmp_path / "hers").predict_proba(new_x[5:6]), hers.predict_proba(new_x)[5:6], atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("groups", [5, 15, 100])
+def test_the_range_holds_nine_new_groups_in_ten(groups):
+    accuracies = np.random.default_rng(0).beta(8, 2, (1500, groups + 1))
+    ranges = np.array([group_range(row[:-1]) for row in accuracies])
+    assert ((ranges[:, 0] <= accuracies[:, -1]) & (accuracies[:, -1] <= ranges[:, 1])).mean() == pytest.approx(
+        0.9, abs=0.03
+    )
+
+
+def test_a_random_split_flatters_where_the_group_gives_the_label_away():
+    rng, s = np.random.default_rng(0), np.repeat(np.arange(40), 10)
+    x = rng.normal(size=(40, 12))[s] + rng.normal(0, 0.05, (400, 12))
+    model = autobayes.AutoBayesClassifier(trials=1).fit(x, s % 2, nuisance=s)
+    assert model.summary_.flattery.random > 0.97 and model.summary_.flattery.grouped < 0.7
+    assert (model.summary_.trials, len(model.leaderboard())) == (1, 1)
