@@ -32,15 +32,17 @@ def means_by(x: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def logarithm(covariance: Tensor) -> Tensor:
-    """Of matrices from `shrunk`."""
-    return _by_products(covariance) if torch.compiler.is_exporting() else matrix_function(covariance, torch.log)
+    """Of matrices in double precision, from `shrunk`."""
+    return (
+        _by_products(covariance) if torch.compiler.is_exporting() else matrix_function(covariance, torch.log)
+    ).float()
 
 
 def _by_products(covariance: Tensor) -> Tensor:
     """ONNX has no eigenvalues. Repeated square roots, by Newton and Schulz, bring a matrix within reach of a series."""
     identity = torch.eye(covariance.shape[-1], dtype=torch.float64)
-    trace = (covariance.double() * identity).sum((1, 2), keepdim=True)
-    root = covariance.double() / trace
+    trace = (covariance * identity).sum((1, 2), keepdim=True)
+    root = covariance / trace
     for iterations in _ROOT_ITERATIONS:
         inverse = identity
         for _ in range(iterations):
@@ -49,4 +51,4 @@ def _by_products(covariance: Tensor) -> Tensor:
     gap, series = identity - root, identity / _TERMS
     for term in range(_TERMS - 1, 0, -1):
         series = identity / term + gap @ series
-    return (trace.log() * identity - 2 ** len(_ROOT_ITERATIONS) * gap @ series).float()
+    return trace.log() * identity - (gap @ series).mul(2 ** len(_ROOT_ITERATIONS))

@@ -11,15 +11,15 @@ portfolio:
   - {when: table, graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation.noise: true}
   - {when: table, solver: discriminant, solver.discriminant.shrinkage: 0.03, scaling: rank}
   - {when: table, encoder: kernel, scaling: standard}
-  - {when: signal, width: 128, smoothing: 0.1, augmentation: {gain: true, gain.strength: 0.3, drop: true, drop.share: 0.1}}
   - {when: signal, front_end: covariance, front_end.covariance.bank: true, alignment: recentre, solver: discriminant}
+  - {when: signal, width: 128, smoothing: 0.1, augmentation: {gain: true, gain.strength: 0.3, drop: true, drop.share: 0.1}}
   - {when: table, width: 128, smoothing: 0.1, scaling: rank}
   - {when: signal, graph: B, width: 128, censor: none, weight.reconstruction: 1.0, augmentation.noise: true}
   - {when: image, graph: B}
   - {encoder: dense, width: 128, optimizer.adamw.weight_decay: 0.5, augmentation: {noise: true, noise.strength: 0.8}}
   - {graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3}
   - {encoder: dense, depth: 2, smoothing: 0.1, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
-  - {when: table, encoder: forest, scaling: standard}
+  - {when: table, encoder: forest}
   - {when: signal, encoder: kernel}
   - {when: signal, front_end: covariance, second_front_end: band_power, solver: discriminant, solver.discriminant.shrinkage: 0.6}
   - {graph: A-mix, encoder: dense, depth: 0, augmentation: {noise: false, offset: true}}
@@ -28,7 +28,6 @@ portfolio:
   - {when: adapt, adapter: standardise, adapter.standardise.power: 0, encoder: dense, width: 128, augmentation.noise: true}
   - {when: signal, encoder: conv1d, optimizer: muon, length: 0.5, augmentation: {shift.share: 0.3, remix: true}}
   - {when: signal, front_end: random_kernels, second_front_end: statistics, solver: discriminant}
-  - {when: signal, encoder: forest}
   - {when: signal, encoder: eegnet, length: 0.4, smoothing: 0, optimizer.adamw.learning_rate: 0.005}
   - {when: table, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7}
   - {encoder: dense, width: 128, depth: 2, length: 2, optimizer.adamw.learning_rate: 0.01}

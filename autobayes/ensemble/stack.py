@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from autobayes.nets.layers import probabilities_of
 from autobayes.plugin import Plugin
 from autobayes.registry import Registry
 
@@ -55,4 +56,4 @@ class Stack(nn.Module):
     @torch.no_grad()
     def forward(self, posteriors: Tensor) -> Tensor:
         logits: Tensor = self.learner(posteriors.clamp(min=FLOOR))
-        return (logits / self.temperature + self.shift).softmax(-1)
+        return probabilities_of(logits / self.temperature + self.shift).contiguous()

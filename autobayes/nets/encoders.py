@@ -19,6 +19,8 @@ class Encoder(Plugin, nn.Module, ABC):
     modalities: ClassVar[tuple[Modality, ...]] = ("table", "signal", "image")
     convolutional: ClassVar[bool] = False
     """Convolutions run best one network at a time, channels last, and in bfloat16 where there is hardware."""
+    continuous: ClassVar[bool] = True
+    """One that is not reads only standardised tables: rounding in any earlier step could change its answer."""
     prefers: ClassVar[Mapping[str, Value]] = {}
     """Defaults of other settings that suit this encoder, under their names in a search space."""
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from autobayes.graphs.bayesian import LABEL, is_latent, is_measurement
 from autobayes.nets.encoders import ENCODERS, FixedEncoder
-from autobayes.nets.layers import Block, RankScaler, Scaler, joined
+from autobayes.nets.layers import Block, RankScaler, Scaler, joined, probabilities_of
 from autobayes.nets.nodes import NODES, NodeType
 from autobayes.nets.spec import NetworkSpec
 
@@ -90,4 +90,4 @@ class Inference(nn.Module):
 
     def answer(self, scaled: Tensor, nodes: tuple[str, ...] = ()) -> Tensor:
         parameters, values = self.infer(scaled)
-        return joined([values[node] for node in nodes]) if nodes else parameters[LABEL].softmax(-1)
+        return joined([values[node] for node in nodes]) if nodes else probabilities_of(parameters[LABEL])

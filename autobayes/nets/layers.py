@@ -25,6 +25,11 @@ def joined(tensors: Sequence[Tensor]) -> Tensor:
     return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors), -1)
 
 
+def probabilities_of(logits: Tensor) -> Tensor:
+    """The softmax of each row. With few classes, it is several times faster down the columns of the transpose."""
+    return logits.T.softmax(0).T
+
+
 def mean_where(values: Tensor, known: Tensor | None) -> Tensor:
     """The mean over the known rows, or over all of them when `known` is None."""
     return values.mean() if known is None else (values * known).sum() / known.sum().clamp(min=1)

@@ -187,9 +187,8 @@ class _Draw:
                 self.point["solver"] = next(iter(SOLVERS.available()))
             solver = self.component("solver")
         view = self.view(modality, may_add_context=False)
-        architecture = Architecture(
-            encoder=self.component("encoder"), scaling=self.pick("scaling"), depth=0, censor=None
-        )
+        scaling: Any = self.pick("scaling") if encoder.continuous else "standard"
+        architecture = Architecture(encoder=self.component("encoder"), scaling=scaling, depth=0, censor=None)
         network = NetworkSpec(blueprint=design.blueprint, shapes=self.domain.shapes_of(view), architecture=architecture)
         return Candidate("A", self.point, Recipe(network=network, view=view, training=Training(solver=solver, steps=0)))
 

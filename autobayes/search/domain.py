@@ -113,6 +113,7 @@ class Domain:
             keep(name, lambda value: modality in FRONT_ENDS.get(value).modalities and FRONT_ENDS.get(value).suits(row))
         keep("alignment", lambda value: modality in ADAPTERS.get(value).modalities)
         keep("encoder", lambda value: bool({modality, self.read_as(value)} & set(ENCODERS.get(value).modalities)))
+        keep("encoder", lambda value: modality == "table" or ENCODERS.get(value).continuous)
         if "none" in self.open["encoder"]:
             raise InputError(f"None of the space's encoders reads a {modality}.")
 

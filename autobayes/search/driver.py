@@ -36,7 +36,7 @@ from autobayes.training.committee import is_convolutional
 
 logger = logging.getLogger("autobayes")
 
-_CLOSING_SECONDS = 1.5
+_CLOSING_SECONDS = 2.0
 """For the estimate, saving, and the interpreter's exit."""
 _RAY_CLOSING_SECONDS = 8.0
 """For Tune to release its workers, and a local Ray's processes to be killed."""

@@ -15,7 +15,10 @@ _MOST_VOTES = 2**14
 
 
 class Kernel(FixedEncoder):
-    """Random Fourier features of a Gaussian kernel (Rahimi and Recht 2007). No training row is kept."""
+    """Random Fourier features of a Gaussian kernel (Rahimi and Recht 2007). No training row is kept.
+
+    A triangle wave stands in for the cosine: it has 98.6% of its power at that frequency, and is far cheaper.
+    """
 
     modalities = ("table",)
     hyperparameters: ClassVar[Hyperparameters] = {
@@ -28,18 +31,20 @@ class Kernel(FixedEncoder):
     def __init__(self, shape: tuple[int, ...], n_classes: int, **options: Any) -> None:
         super().__init__(shape, n_classes, **options)
         (inputs,), self.width = shape, self.options["features"]
-        self.register_buffer("directions", torch.randn(inputs, self.width) * self.options["frequency"] / inputs**0.5)
-        self.register_buffer("phases", 2 * math.pi * torch.rand(self.width))
+        turns = self.options["frequency"] / inputs**0.5 / (2 * math.pi)
+        self.register_buffer("directions", turns * torch.randn(inputs, self.width))
+        self.register_buffer("phases", torch.rand(self.width))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.phases, x, self.directions).cos_()
+        turns = torch.addmm(self.phases, x, self.directions)
+        return turns.sub_(turns.round()).abs_()
 
 
 class Forest(FixedEncoder):
     """The votes of extremely randomised trees (Geurts et al. 2006). A leaf is its own child, so rows may overshoot."""
 
     modalities = ("table",)
-    gives_logits = True
+    gives_logits, continuous = True, False
     hyperparameters: ClassVar[Hyperparameters] = {"trees": Choice(24), "depth": Choice(14, 8)}
     columns: Tensor
     thresholds: Tensor

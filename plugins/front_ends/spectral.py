@@ -23,7 +23,7 @@ def _spectrum(x: Tensor) -> Tensor:
     if not torch.compiler.is_exporting():
         return torch.view_as_real(torch.fft.rfft(x))
     # ONNX runtimes' own transform is coarse where the length is no power of two.
-    basis = np.fft.rfft(np.eye(x.shape[-1])).astype(np.complex64, order="C").view(np.float32)
+    basis = np.fft.rfft(np.eye(x.shape[-1])).astype(complex, order="C").view(float)
     return (x @ torch.from_numpy(basis)).unflatten(-1, (-1, 2))
 
 
@@ -40,12 +40,12 @@ class BandPower(FrontEnd):
     priority = 3
 
     def __call__(self, x: Tensor) -> Tensor:
-        length = x.shape[-1]
+        x, length = x.double(), x.shape[-1]  # A weak band would be lost in the rounding of a strong one.
         edges = [hertz / self.rate for hertz in _RHYTHMS] if self.rate else [0.375, *(2.0**-k for k in range(2, 9))]
         taper = x.new_tensor(np.hanning(length + 2)[1:-1] ** 0.5)
         real, imaginary = _spectrum((x - x.mean(-1, keepdim=True)) * taper).unbind(-1)
         power = real**2 + imaginary**2
-        return torch.cat([band.mean(-1).log() for band in _bands(power, length, edges)], 1)
+        return torch.cat([band.mean(-1).log().float() for band in _bands(power, length, edges)], 1)
 
 
 class Covariance(FrontEnd):
@@ -59,7 +59,7 @@ class Covariance(FrontEnd):
         return shape[0] <= _MOST_CHANNELS
 
     def __call__(self, x: Tensor) -> Tensor:
-        centred = x - x.mean(-1, keepdim=True)
+        centred = x.double() - x.double().mean(-1, keepdim=True)
         if self.options["bank"]:
             edges = [hertz / self.rate for hertz in _FILTER_BANK] if self.rate else [1 / 20, 1 / 10, 1 / 5]
             # By Parseval's theorem, a band's Fourier coefficients have the covariance of the filtered signal.

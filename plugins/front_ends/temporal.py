@@ -25,7 +25,7 @@ class Statistics(FrontEnd):
         return torch.cat([self._of(segment) for segment in x.tensor_split(segments, -1)], 1)
 
     def _of(self, x: Tensor) -> Tensor:
-        mean = x.mean(-1, keepdim=True)
+        mean = x.double().mean(-1, keepdim=True).float()  # So that every runtime counts the same crossings.
         centred, slope = x - mean, x[..., 1:] - x[..., :-1]
         variance = (centred * centred).mean(-1, keepdim=True)
         z = centred * variance.rsqrt()

@@ -24,10 +24,10 @@ class VOGN(Variational):
     """
 
     hyperparameters: ClassVar[Hyperparameters] = {
-        "learning_rate": Range(5e-4, 2e-2, 4e-3, log=True),
-        "damping": Range(3e-3, 0.2, 0.05, log=True),
-        "prior_variance": Range(0.01, 1.0, 0.1, log=True),
-        "data_factor": Range(3.0, 100.0, 30.0, log=True),
+        "learning_rate": Range(5e-4, 1e-2, 2.5e-3, log=True),
+        "damping": Range(3e-3, 0.1, 0.03, log=True),
+        "prior_variance": Range(1e-3, 0.1, 3e-3, log=True),
+        "data_factor": Range(3.0, 100.0, 50.0, log=True),
         "fewest_rows": Choice(200_000),
         "beta": Choice(0.05),
         "first_kl_weight": Choice(0.1),

@@ -33,7 +33,7 @@ def test_the_discriminant_points_where_scikit_learns_does(features):
 def test_random_features_approach_the_gaussian_kernel():
     with initialising(0):
         x, kernel = torch.randn(20, 4), Kernel((4,), 2, features=20_000, frequency=1.0)
-    np.testing.assert_allclose(2 * kernel(x) @ kernel(x).T / 20_000, rbf_kernel(x, gamma=1 / 8), atol=0.04)
+    np.testing.assert_allclose(np.corrcoef(kernel(x)), rbf_kernel(x, gamma=1 / 8), atol=0.04)
 
 
 def test_the_forest_votes_as_its_trees_do(monkeypatch):
