@@ -8,6 +8,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	rm -rf autobayes.egg-info
 	touch $@
 
 demo: install
@@ -15,6 +16,7 @@ demo: install
 	$(BIN)/autobayes search --dataset digits --nuisance scanner --budget 50s --out runs/demo
 	@echo
 	$(BIN)/autobayes evaluate runs/demo
+	$(BIN)/autobayes report runs/demo
 
 test: install
 	$(BIN)/pytest

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,3 +43,16 @@ def require(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         raise InputError(f"This needs {module}. In the autobayes checkout, run: pip install '.[{extra}]'") from None
+
+
+@contextmanager
+def silenced(*names: str) -> Iterator[None]:
+    """Keep other libraries' loggers from reporting what is explained here in a better way."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)

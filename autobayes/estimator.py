@@ -140,7 +140,8 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_ = np.array(predictor.manifest.classes)
         schema = predictor.manifest.inputs
         self.n_features_in_ = schema.given_shape[0]
-        vars(self).pop("feature_names_in_", None)
+        if hasattr(self, "feature_names_in_"):
+            delattr(self, "feature_names_in_")
         if schema.named and len(schema.columns) == self.n_features_in_:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
         self.trials_ = ranked(TrialStore(folder.database).trials())

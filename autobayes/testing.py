@@ -38,7 +38,7 @@ def check_plugin(kind: str, name: str, **options: Value) -> None:
     plugin = {registry.kind: registry for registry in REGISTRIES}[kind].get(name)
     for option, hyperparameter in plugin.hyperparameters.items():
         _require(hyperparameter.default in hyperparameter, f"the default of {option!r} lies outside its range")
-    _CHECKS.get(kind, partial(_check_in_networks, **options))(kind, name, plugin)
+    _CHECKS.get(kind, partial(_check_in_networks, given=options))(kind, name, plugin)
 
 
 def _require(condition: object, fault: str) -> None:
@@ -61,7 +61,7 @@ def _extremes(kind: str, name: str, plugin: type[Plugin]) -> Iterator[dict[str, 
             yield {f"{kind}.{name}.{option}": value}
 
 
-def _check_in_networks(kind: str, name: str, plugin: type[Plugin], **given: Value) -> None:
+def _check_in_networks(kind: str, name: str, plugin: type[Plugin], given: Mapping[str, Value]) -> None:
     kind = getattr(plugin, "stage", kind)
     chosen: dict[str, Value] = {f"{kind}.{name}": True} if kind == "augmentation" else {kind: name}
     chosen |= {f"{kind}.{name}.{option}": value for option, value in given.items()}
@@ -112,7 +112,7 @@ def _check_node(kind: str, name: str, plugin: type[Plugin]) -> None:
         _require(node.divergence(parameters, parameters).abs().max() < 1e-5, "`divergence` from itself must be 0")
         from_standard = node.divergence(parameters, torch.zeros(node.n_parameters))
         _require(from_standard.shape == (6,) and from_standard.min() >= 0, "`divergence` must be >= 0 for each row")
-        _check_in_networks("latent", name, plugin)
+        _check_in_networks("latent", name, plugin, {})
     if "nuisance" in node.roles:
         data = _example("table", name)
         partly_known = replace(data.nuisances[0], codes=np.where(np.arange(_ROWS) < 9, -1, data.nuisances[0].codes))

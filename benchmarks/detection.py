@@ -28,6 +28,7 @@ ARMS = {
     "ResNet-18, Adam": RESNET | ADAM,
     "ResNet-18, Adam, StyleMix": RESNET | ADAM | {"augmentation.stylemix": True},
     "LeNet-5, Adam": {"encoder": "lenet5"} | ADAM,
+    "LeNet-5, Adam, neural StyleMix": {"encoder": "lenet5", "augmentation.neural_stylemix": True} | ADAM,
     "LeNet-5, VOGN": {"encoder": "lenet5", "optimizer": "vogn"},
     "LeNet-5, IVON": {"encoder": "lenet5", "optimizer": "ivon"},
 }

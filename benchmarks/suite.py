@@ -1,4 +1,7 @@
-"""Accuracy on unseen groups, beside the peers on the same folds. Each result is kept, so the command resumes."""
+"""Accuracy on unseen groups, beside the peers on the same folds. Each result is kept, so the command resumes.
+
+After a change to autobayes, delete its lines from HOME/results.jsonl.
+"""
 
 import argparse
 import itertools

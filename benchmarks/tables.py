@@ -97,7 +97,7 @@ def _ours(runs):
     arms = {
         "Model A alone": ("only_a", "best_trial"),
         "An ensemble of model A only": ("only_a", "accuracy"),
-        "The best single graph": ("autobayes", "best_trial"),
+        "The best single trial, of any graph": ("autobayes", "best_trial"),
         "The full graph ensemble": ("autobayes", "accuracy"),
     }
     budgets = sorted(

@@ -1,6 +1,5 @@
 """`autobayes search`."""
 
-import os
 import shlex
 import time
 from pathlib import Path
@@ -89,7 +88,7 @@ def search(
             data = build_dataset(read_file(file, roles.text_columns), roles)
 
     folder = RunFolder(out or Path("runs", file.stem if file else str(dataset)))
-    origin = Source(dataset=dataset, file=file and os.path.relpath(file.resolve(), folder.path.resolve()))
+    origin = Source.of_file(file, folder.path) if file else Source(dataset=dataset)
     with show_progress(settings.budget, settings.trials, started) as on_trial:
         predictor = driver.search(data, settings, folder, started=started, source=origin, on_trial=on_trial)
     summary = predictor.manifest.summary

@@ -46,7 +46,7 @@ def export(
     distill: Annotated[bool, Option("--distill", help="Write one small network that imitates the ensemble.")] = False,
     data: Annotated[
         Path | None,
-        Option(help="Rows to teach and check with.", show_default="the training data, if it is still there"),
+        Option(help="Rows to teach and check with.", show_default="the training data, if it is unchanged"),
     ] = None,
     data_dir: DataDir = None,
     plugin: Plugins = None,
@@ -55,6 +55,7 @@ def export(
     """Write one ONNX file from raw input to class probabilities, once it is shown to give the same answers."""
     from autobayes.data.named import DATASETS, dataset_folder
     from autobayes.ensemble.applying import read_for
+    from autobayes.ensemble.manifest import Source
     from autobayes.export import exporting
     from autobayes.store.folder import RunFolder, write_atomically
 
@@ -63,15 +64,14 @@ def export(
     predictor, out = folder.load_predictor(), out or folder.path / "model.onnx"
     check_output(out, folder.files, (".onnx",))
     source, samples = predictor.manifest.source, None
-    if data is None and source.file and (folder.path / source.file).exists():
-        data = (folder.path / source.file).resolve()
-    with about(data):
-        if data:
+    if data:
+        with about(data):
             samples = read_for(predictor.manifest, data)
-        elif source.dataset and (named := DATASETS.get(source.dataset)()).is_present(
-            home := dataset_folder(source.dataset, data_dir)
-        ):
-            samples = named.load(home, "train")
+    elif source.dataset:
+        named, home = DATASETS.get(source.dataset)(), dataset_folder(source.dataset, data_dir)
+        samples = named.load(home, "train") if named.is_present(home) else None
+    elif source.file and Source.of_file(folder.path / source.file, folder.path) == source:
+        samples = read_for(predictor.manifest, folder.path / source.file)
     content, result = exporting.export(predictor, samples, distill=distill)
     write_atomically(out.resolve(), content)
     if as_json:

@@ -1,6 +1,7 @@
 """The one form in which the engine sees data."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -16,6 +17,8 @@ from autobayes.data.targets import Nuisance, as_column, encode_labels, encode_nu
 from autobayes.data.windows import cut_windows, long_table, plan_windows
 from autobayes.errors import InputError, listing
 from autobayes.plugin import Value
+
+MOST_COLUMNS, MOST_VALUES_A_ROW = 200_000, 2**22
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,9 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     if roles.rate and samples.rate and not np.isclose(roles.rate, samples.rate):
         raise InputError(f"The data is sampled at {samples.rate:g} Hz, not {roles.rate:g}. Leave out the rate.")
     samples = replace(samples, x=as_measurements(samples.x), rate=roles.rate or samples.rate)
+    most = MOST_COLUMNS if samples.x.ndim == 2 else MOST_VALUES_A_ROW
+    if (values := math.prod(samples.x.shape[1:])) > most:
+        raise InputError(f"A row has {values:,} values; the limit is {most:,}. Select or downsample, or swap the axes.")
     label, node_types = samples.column(roles.label)[0], _node_types(samples, roles)
     ignored = [samples.column(name)[0] for name in roles.ignore]
     notes, windowing = list(samples.notes), None

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -50,7 +51,7 @@ class Schema(BaseModel, frozen=True):
     pixels: tuple[float, float] | None = None
     """For images, the values of black and white."""
 
-    @property
+    @cached_property
     def text_columns(self) -> list[str]:
         return [column.name for column in self.columns if column.categories is not None]
 
@@ -64,6 +65,9 @@ class Schema(BaseModel, frozen=True):
             raise InputError(
                 f"The model was trained on rows of shape {self.given_shape}, but these have {x.shape[1:]}.{swapped}"
             )
+        if self.modality == "table" and isinstance(x, np.ndarray) and x.dtype.kind in "biuf" and not self.text_columns:
+            used = x if len(self.columns) == x.shape[1] else x[:, [column.position for column in self.columns]]
+            return np.ascontiguousarray(used, np.float32)
         if self.modality == "table":
             return self._encode_table(pd.DataFrame(x, copy=False), [c.position for c in self.columns])
         array = np.asarray(x)

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from autobayes.data.cells import categorise
 from autobayes.data.files import read_file
 from autobayes.data.samples import Samples, find_column
-from autobayes.data.targets import UNKNOWN, as_column
+from autobayes.data.splits import Indices
+from autobayes.data.targets import UNKNOWN, as_column, match_labels
 from autobayes.data.windows import cut_windows, long_table
 from autobayes.ensemble.manifest import Manifest
 from autobayes.ensemble.predictor import Predictor
@@ -66,10 +67,22 @@ def probabilities(predictor: Predictor, samples: Samples, adapt_by: str | None =
     x = samples.x
     if adapt_by is None:
         return predictor.probabilities(x)
-    name, values = samples.column(adapt_by)
-    groups, _ = categorise(as_column(values, name, len(x)), fold_case=True)
+    groups, _ = groups_of(samples, adapt_by)
     p = np.empty((len(x), len(predictor.manifest.classes)), np.float32)
     for group, places in pd.Series(groups).groupby(groups).indices.items():
         rows = x.iloc[places] if isinstance(x, pd.DataFrame) else x[places]
         p[places] = (predictor if group == UNKNOWN else predictor.adapt(rows)).probabilities(rows)
     return p
+
+
+def labels_of(samples: Samples, manifest: Manifest) -> tuple[Indices, list[str]]:
+    """Each row's class, which is unknown if the samples have no label; and the values that are no class."""
+    if not find_column(manifest.label, samples.names):
+        return np.full(len(samples.x), UNKNOWN), []
+    name, values = samples.column(manifest.label)
+    return match_labels(as_column(values, name, len(samples.x)), manifest.classes)
+
+
+def groups_of(samples: Samples, column: str) -> tuple[Indices, list[str]]:
+    name, values = samples.column(column)
+    return categorise(as_column(values, name, len(samples.x)), fold_case=True)

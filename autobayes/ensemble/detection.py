@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from autobayes.data.samples import Samples, find_column
-from autobayes.data.targets import UNKNOWN, as_column, match_labels
-from autobayes.ensemble.applying import conformed
+from autobayes.data.samples import Samples
+from autobayes.data.targets import UNKNOWN
+from autobayes.ensemble.applying import conformed, labels_of
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.results import Detection
 from autobayes.ensemble.watch import Fitted
@@ -54,11 +54,8 @@ def read(predictor: Predictor, samples: Samples, detectors: Sequence[Fitted], *,
         features.append(by_fold[0].features.numpy())
     p, units = predictor.probabilities(samples.x), np.concatenate(features)
     right = labelled = None
-    if usual and find_column(manifest.label, samples.names):
-        name, values = samples.column(manifest.label)
-        y, _ = match_labels(as_column(values, name, len(p)), manifest.classes)
-        if (y != UNKNOWN).any():
-            right, labelled = p.argmax(1) == y, y != UNKNOWN
+    if usual and ((y := labels_of(samples, manifest)[0]) != UNKNOWN).any():
+        right, labelled = p.argmax(1) == y, y != UNKNOWN
     by_name = {detector.chain.name: row for detector, row in zip(detectors, np.hstack(scores), strict=True)}
     return Reading(by_name, entr(p).sum(1), units.mean(0), units.std(0), right, labelled)
 
@@ -66,7 +63,7 @@ def read(predictor: Predictor, samples: Samples, detectors: Sequence[Fitted], *,
 def held_out_reading(predictor: Predictor, detectors: Sequence[Fitted]) -> Reading:
     """The search's own held-out rows, each as its own fold saw it."""
     if not (sample := predictor.watch.sample):
-        raise InputError("This run has no sample.safetensors. Give usual rows to compare with (--in FILE).")
+        raise InputError("This run has no readable sample.safetensors. Give usual rows to compare with (--in FILE).")
     p, units = sample["held_out.probabilities"].numpy(), sample["0.held_out"].float().numpy()
     right = p.argmax(1) == sample["held_out.labels"].numpy()
     scores = {detector.chain.name: detector.held_out for detector in detectors}

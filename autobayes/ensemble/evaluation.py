@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from autobayes.data.cells import categorise
 from autobayes.data.samples import Samples, find_column
-from autobayes.data.targets import UNKNOWN, as_column, match_labels
-from autobayes.ensemble.applying import adaptation_notes, conformed, probabilities
+from autobayes.data.targets import UNKNOWN
+from autobayes.ensemble.applying import adaptation_notes, conformed, groups_of, labels_of, probabilities
 from autobayes.ensemble.estimate import score
 from autobayes.ensemble.metrics import find_metric
 from autobayes.ensemble.predictor import Predictor
@@ -17,8 +16,7 @@ def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None
     manifest, notes = predictor.manifest, adaptation_notes(predictor.manifest, adapt_by)
     samples = conformed(samples, manifest, adapt_by)
     p = probabilities(predictor, samples, adapt_by)
-    name, values = samples.column(manifest.label)
-    y, strangers = match_labels(as_column(values, name, len(p)), manifest.classes)
+    name, (y, strangers) = samples.column(manifest.label)[0], labels_of(samples, manifest)
     if not np.isin(y, range(len(manifest.classes))).any():
         raise InputError(f"No row's {name!r} is one of the model's classes: {listing(manifest.classes)}.")
     if strangers:
@@ -29,8 +27,8 @@ def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None
 
     unit, groups = np.arange(len(y)), list[str]()
     if manifest.nuisances and find_column(manifest.nuisances[0], samples.names):
-        name, values = samples.column(manifest.nuisances[0])
-        unit, groups = categorise(as_column(values, name, len(p)), fold_case=True)
+        name = manifest.nuisances[0]
+        unit, groups = groups_of(samples, name)
         trained = {group.casefold() for group in manifest.training_groups}
         if seen := [group for group in groups if group.casefold() in trained]:
             notes.append(f"Warning: the model was trained on {name} {listing(seen)}, so these are not new groups.")

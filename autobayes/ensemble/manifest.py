@@ -1,5 +1,7 @@
 """What a saved predictor says of itself."""
 
+import os
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
@@ -30,6 +32,13 @@ class Source(BaseModel, frozen=True):
     dataset: str | None = None
     file: str | None = None
     """Relative to the run folder."""
+    stamp: tuple[int, int] | None = None
+    """The file's size and time of change."""
+
+    @classmethod
+    def of_file(cls, path: Path, run: Path) -> "Source":
+        stamp = (path.stat().st_size, int(path.stat().st_mtime)) if path.exists() else None
+        return cls(file=os.path.relpath(path.resolve(), run.resolve()), stamp=stamp)
 
 
 class Guard(BaseModel, frozen=True):

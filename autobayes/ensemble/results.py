@@ -39,7 +39,7 @@ class Gain(BaseModel, frozen=True):
 
 
 class Flattery(BaseModel, frozen=True):
-    """The accuracy of the first trial, model A, under both kinds of split."""
+    """The accuracy of one trial of model A under both kinds of split."""
 
     grouped: float
     random: float

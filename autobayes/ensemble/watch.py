@@ -94,7 +94,9 @@ class Watch:
         if chain.detector.reads_earlier_layers:
             raise InputError(f"{name} reads layers that a run does not keep. Search with it as the space's `detector`.")
         if not self.sample:
-            raise InputError(f"This run has no sample.safetensors, so its only detector is {self.own.chain.name}.")
+            raise InputError(
+                f"This run has no readable sample.safetensors, so its only detector is {self.own.chain.name}."
+            )
         return Fitted.on([Fold.of(part(self.sample, i), tap.last_layer) for i, tap in enumerate(self.taps)], chain)
 
     def activations(self, x: Any) -> Iterator[list[Activations]]:
@@ -108,7 +110,8 @@ class Watch:
 
         @functools.cache
         def answers(trial: int) -> Tensor:
-            return self.members[trial].predict(viewer(manifest.members[trial].view)).unflatten(0, (len(self.taps), -1))
+            networks = self.members[trial].predict(viewer(manifest.members[trial].view))
+            return torch.unflatten(networks, 0, (len(self.taps), -1))
 
         def others(fold: int) -> Tensor:
             rest = [trial for trial in manifest.ensembles["rowwise"].slots if trial is not None and trial != tapped]

@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from autobayes.data.splits import Indices
+from autobayes.data.splits import ANYONE, Indices
 from autobayes.ensemble.predictor import Predictor
 from autobayes.graphs.algorithm import Factor
 from autobayes.graphs.bayesian import LABEL, Variables
@@ -43,19 +43,21 @@ class Rows:
     y: Indices
     """-1 where it is unknown."""
     fold: Indices
-    """The fold that never saw each row's group, or -1."""
+    """A fold that never saw each row's group, which for a new group is the first; or else negative."""
 
 
 def distil(predictor: Predictor, rows: Rows) -> tuple[Inference, Loss]:
     """The student that ships learns from all the rows. Its loss is measured on siblings that each miss a fold."""
     spec = _student_spec(predictor, tuple(rows.x.shape[1:]))
-    by_fold = predictor.manifest.trust is None and (rows.fold >= 0).any() and len(np.unique(rows.fold)) > 1
+    by_fold = (
+        predictor.manifest.trust is None and rows.fold.max() >= 0 and len(np.unique(rows.fold[rows.fold != ANYONE])) > 1
+    )
     fold = rows.fold if by_fold else np.random.default_rng(0).permutation(len(rows.y)) % 5
     folds = np.unique(fold[fold >= 0])[: None if by_fold and rows.x.ndim == 2 else 1]
     answers = []
     for f in folds.tolist():
         teacher, held = f if by_fold else None, sample_of(np.flatnonzero(fold == f), _most_rows(rows.x), 0)
-        student = _taught(spec, predictor, teacher, rows.x, np.flatnonzero(fold != f))
+        student = _taught(spec, predictor, teacher, rows.x, np.flatnonzero((fold != f) & (fold != ANYONE)))
         guesses = torch.cat([student(x) for x in rows.x[held].split(256)]).argmax(1)
         answers.append(np.stack([rows.y[held], predictor.of_encoded(rows.x[held], teacher).argmax(1), guesses]))
     y, theirs, ours = np.hstack(answers)

@@ -8,11 +8,11 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from autobayes.data.cells import categorise
 from autobayes.data.samples import Samples, find_column
 from autobayes.data.schema import channels_first
-from autobayes.data.targets import UNKNOWN, as_column, match_labels
-from autobayes.ensemble.applying import conformed
+from autobayes.data.splits import ANYONE
+from autobayes.data.targets import UNKNOWN
+from autobayes.ensemble.applying import conformed, groups_of, labels_of
 from autobayes.ensemble.manifest import Manifest
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError, listing, require
@@ -95,16 +95,14 @@ def _noise(predictor: Predictor) -> Tensor:
     shape = (len(mean),) if schema.modality == "table" else schema.given_shape
     noise = torch.randn(64, *shape, generator=torch.Generator().manual_seed(0))
     noise = channels_first(noise) if schema.modality == "image" else noise
-    return (mean + noise * torch.where(inverse_spread > 0, 1 / inverse_spread, 0)).contiguous()
+    return torch.addcmul(mean, noise, torch.where(inverse_spread > 0, 1 / inverse_spread, 0)).contiguous()
 
 
 def _rows(samples: Samples, manifest: Manifest) -> Rows:
     x = shared_tensor(manifest.inputs.encode(samples.x))
-    y = fold = np.full(len(x), UNKNOWN)
-    if find_column(manifest.label, samples.names):
-        y, _ = match_labels(as_column(samples.column(manifest.label)[1], manifest.label, len(x)), manifest.classes)
+    y, fold = labels_of(samples, manifest)[0], np.full(len(x), UNKNOWN)
     if manifest.nuisances and find_column(name := manifest.nuisances[0], samples.names):
-        codes, groups = categorise(as_column(samples.column(name)[1], name, len(x)), fold_case=True)
+        codes, groups = groups_of(samples, name)
         folds = dict(zip(map(str.casefold, manifest.training_groups), manifest.group_folds, strict=True))
-        fold = np.array([*(folds.get(group.casefold(), UNKNOWN) for group in groups), UNKNOWN])[codes]
+        fold = np.array([*(folds.get(group.casefold(), 0) for group in groups), ANYONE])[codes]
     return Rows(x, y, fold)

@@ -1,10 +1,8 @@
 """Write a function of raw rows as ONNX, and prove that the file agrees with it."""
 
 import json
-import logging
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,7 @@ from torch import Tensor, nn
 
 from autobayes.data.schema import Schema, channels_first
 from autobayes.ensemble.manifest import Manifest
-from autobayes.errors import InputError, require
+from autobayes.errors import InputError, require, silenced
 from autobayes.training.batches import shared_tensor
 
 TOLERANCE = 1e-4
@@ -41,7 +39,9 @@ def input_shape(schema: Schema) -> tuple[int, ...]:
 class _FromRaw(nn.Module):
     def __init__(self, function: Callable[[Tensor], Tensor], schema: Schema) -> None:
         super().__init__()
-        self.function = lambda x: function(x)  # Not a submodule, so that its weights are plain constants.
+        self.function: Callable[[Tensor], Tensor] = lambda x: function(
+            x
+        )  # Not a submodule, so that its weights are plain constants.
         is_positional = schema.modality == "table" and input_columns(schema) is None
         self.positions = [column.position for column in schema.columns] if is_positional else None
         self.is_image = schema.modality == "image"
@@ -58,28 +58,17 @@ class _FromRaw(nn.Module):
         return x
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    loggers = {
-        logger: logger.level for logger in map(logging.getLogger, ("torch", "torch.onnx", "onnxscript", "onnx_ir"))
-    }
-    for logger in loggers:
-        logger.setLevel(logging.CRITICAL)
-    try:
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            yield
-    finally:
-        for logger, level in loggers.items():
-            logger.setLevel(level)
-
-
 def to_onnx(function: Callable[[Tensor], Tensor], manifest: Manifest, rows: NDArray[Any]) -> tuple[bytes, float]:
     """The file, and its largest difference from `function` on `rows`, which are as `Schema.encode` gives them."""
     onnx, runtime, _ = (require(name, "export") for name in ("onnx", "onnxruntime", "onnxscript"))
     schema, encoded = manifest.inputs, shared_tensor(rows)
     module = _FromRaw(function, schema).eval()
     raw, example = (module.raw(x, input_shape(schema)) for x in (encoded, encoded[[0, -1, 0]]))
-    with _quietly():
+    with (
+        silenced("torch", "torch.onnx", "onnxscript", "onnx_ir"),
+        warnings.catch_warnings(action="ignore"),
+        torch.no_grad(),
+    ):
         expected = function(encoded).numpy()
         try:
             traced = torch.export.export(

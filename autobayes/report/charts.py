@@ -35,22 +35,22 @@ def groups(ax: Axes, scored: Sequence[GroupScore], estimate: Scores, nuisance: s
     if len(scored) <= _MOST_NAMED:
         ax.set_xticks(range(len(scored)), [plain(group.group, 10) for group in scored], rotation=90, fontsize=8)
     ax.set_xlabel(f"{plain(nuisance)}, worst first")
-    ax.legend(frameon=False, fontsize=8)
+    ax.legend(fontsize=8)
     _accuracy_axis(ax)
 
 
 def _trials(ax: Axes, trials: Sequence[Trial], x: Sequence[float]) -> None:
     for baseline, colour, label in ((True, _GREY, "plain model A"), (False, _BLUE, "other trials")):
         if points := [(place, t.accuracy) for place, t in zip(x, trials, strict=True) if t.baseline == baseline]:
-            ax.scatter(*np.array(points).T, 16, colour, alpha=0.8, linewidths=0, label=label)
+            ax.scatter(np.array(points)[:, 0], np.array(points)[:, 1], 16, colour, alpha=0.8, linewidths=0, label=label)
     _accuracy_axis(ax)
 
 
 def size(ax: Axes, trials: Sequence[Trial]) -> None:
     _trials(ax, trials, [trial.measurements["parameters"] for trial in trials])
-    ax.set(xscale="log", xlabel="Trained weights in one network")
+    ax.set(xscale="log", xlabel="Weights in one network")
     ax.tick_params(which="minor", labelbottom=False)
-    ax.legend(frameon=False, fontsize=8)
+    ax.legend(fontsize=8)
 
 
 def leakage(ax: Axes, trials: Sequence[Trial]) -> None:
@@ -59,7 +59,7 @@ def leakage(ax: Axes, trials: Sequence[Trial]) -> None:
     ax.axvline(probes[:, 1].mean(), color=_GREY, linestyle=":", label="chance")
     ax.set(xlim=(0, 1.02), xlabel="A probe's accuracy at telling the group")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.legend(frameon=False, fontsize=8)
+    ax.legend(fontsize=8)
 
 
 def progress(ax: Axes, trials: Sequence[Trial], estimate: Scores) -> None:
@@ -70,7 +70,7 @@ def progress(ax: Axes, trials: Sequence[Trial], estimate: Scores) -> None:
     ax.step(times, best, where="post", color=_BLUE, linewidth=1, label="best so far")
     ax.axhline(estimate.accuracy, color=_ORANGE, label="ensemble")
     ax.set_xlabel("Seconds")
-    ax.legend(frameon=False, fontsize=8)
+    ax.legend(fontsize=8)
 
 
 def confusion(ax: Axes, labels: Array, guesses: Array, classes: Sequence[object]) -> None:
@@ -109,7 +109,14 @@ def embedded(features: Array) -> tuple[Array, Array]:
 def latent(ax: Axes, places: Array, codes: Array, names: Sequence[object], is_held_out: Array) -> None:
     palette = np.array(colormaps["tab20"](np.r_[0:20:2, 1:20:2]))
     for marker, rows in (("o", ~is_held_out), ("x", is_held_out)):
-        ax.scatter(*places[rows].T, 12, palette[codes[rows] % 20], marker=marker, linewidths=0.9 * (marker == "x"))
+        ax.scatter(
+            places[rows, 0],
+            places[rows, 1],
+            12,
+            palette[codes[rows] % 20],
+            marker=marker,
+            linewidths=0.9 * (marker == "x"),
+        )
     if len(names) <= len(palette):
         for name, colour in zip(names, palette, strict=False):
             ax.plot([], [], "o", color=colour, markersize=4, label=plain(name, 12))
@@ -126,4 +133,4 @@ def ood_scores(ax: Axes, scores: Mapping[str, Array], threshold: float) -> None:
             ax.hist(values, bins, weights=np.full(len(values), 1 / len(values)), color=colour, alpha=0.65, label=name)
     ax.axvline(threshold, color=_ORANGE, label="threshold")
     ax.set(xlabel="OOD score", ylabel="Share of rows")
-    ax.legend(frameon=False, fontsize=8)
+    ax.legend(fontsize=8)

@@ -78,7 +78,9 @@ def draw_panels(design: Design, axes: Iterable[Any]) -> None:
     for ax, (title, layers) in zip(axes, panels.items(), strict=True):
         _panel(ax, ring, layers)
         ax.set_title(title)
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0.03), ncols=3, frameon=False, fontsize=8, columnspacing=0.8)
+    ax.legend(
+        loc="lower center", ncols=3, frameon=False, fontsize=8, columnspacing=0.7, handletextpad=0.3, borderpad=0
+    ).set_in_layout(False)
 
 
 def _panel(ax: Any, ring: tuple[str, ...], layers: list[tuple[str, str, str, list[Edge]]]) -> None:
@@ -101,5 +103,5 @@ def _panel(ax: Any, ring: tuple[str, ...], layers: list[tuple[str, str, str, lis
         networkx.draw_networkx_edges(graph, place, edges, arrowsize=16, width=1.4, **arrows, **shown)
         if label:
             ax.plot([], [], color=colour, linestyle=style, label=label)
-    ax.set(aspect="equal", xlim=(-1.35, 1.35), ylim=(-1.35, 1.35))
+    ax.set(aspect="equal", xlim=(-1.35, 1.35), ylim=(-1.6, 1.3))
     ax.set_axis_off()

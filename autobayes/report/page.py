@@ -113,7 +113,7 @@ def _of_groups(predictor: Predictor) -> Iterator[Picture]:
         caption = (
             "Each group is scored by an ensemble that never saw it."
             if summary.unseen_groups
-            else "The split was random, so the ensemble had seen other rows of each group."
+            else "Rows were held out, not whole groups of them."
         )
         yield _picture(
             "groups", "Accuracy per group", caption, charts.groups, scored, summary.estimate, summary.nuisance

@@ -64,7 +64,8 @@ def summary_lines(summary: Summary) -> Lines:
         subject = "modelling the nuisance" if summary.nuisance else "the other graphs"
         lines.append(("Gain over model A", _gain(summary.over_model_a, metric, subject)))
     if adapted := summary.adapted:
-        lines += _scores(adapted.estimate, "Accuracy after adapting", summary.nuisance)[:-1]
+        if adapted.members:
+            lines += _scores(adapted.estimate, "Accuracy after adapting", summary.nuisance)[:-1]
         unused = "" if adapted.members else "; it is not clearly better, so predictions stay row-wise"
         lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + unused))
     tried = f"{_count(summary.trials, 'trial')} of {_count(summary.graphs, 'graph')}"

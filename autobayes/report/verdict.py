@@ -23,7 +23,7 @@ def verdict(summary: Summary) -> list[tuple[str, str]]:
         grounds = f"Model A scores {random} on random rows, and {grouped} on unseen groups."
         found.append((f"A random split {finding}.", grounds))
     elif summary.unseen_groups:
-        found.append(("What a random split would have claimed was not measured.", "The search ran out of time for it."))
+        found.append(("What a random split would have claimed was not measured.", "The trial for it did not finish."))
     if adapted := summary.adapted:
         expected = with_interval(adapted.estimate.accuracy, adapted.estimate.interval, ACCURACY)
         grounds = f"Against row-wise prediction: {gain_text(adapted.over_rowwise, METRICS[adapted.estimate.metric])}."
@@ -34,7 +34,7 @@ def verdict(summary: Summary) -> list[tuple[str, str]]:
 
 def _expectation(summary: Summary) -> tuple[str, str]:
     estimate = summary.estimate
-    where = f"on a new {summary.nuisance}" if summary.unseen_groups else "on more rows like these"
+    where = "on a new group" if summary.unseen_groups else "on more rows like these"
     grounds = (
         [f"The 95% interval of that mean is {' to '.join(map(_percent, estimate.interval))}."]
         if estimate.interval
@@ -43,17 +43,19 @@ def _expectation(summary: Summary) -> tuple[str, str]:
     if not summary.unseen_groups:
         grounds.append("No whole group was held out, so this says nothing about new people, sessions or devices.")
     elif estimate.group_range:
-        grounds.append(f"Nine single groups in ten fall between {' and '.join(map(_percent, estimate.group_range))}.")
+        ends = " and ".join(map(_percent, estimate.group_range))
+        grounds.append(f"For a single new {summary.nuisance}, it falls nine times in ten between {ends}.")
     if (metric := METRICS[estimate.metric]) is not ACCURACY:
         grounds.append(f"The {metric.title} is {with_interval(estimate.score, estimate.score_interval, metric)}.")
     return f"Expect {_percent(estimate.accuracy)} accuracy {where}.", " ".join(grounds)
 
 
 def _nuisance(summary: Summary) -> tuple[str, str]:
-    subject = f"Modelling the {summary.nuisance}" if summary.nuisance else "Searching other graphs"
+    subject = "Modelling the nuisance" if summary.nuisance else "Searching other graphs"
     if (gain := summary.over_model_a) is None:
-        return f"{subject} was not compared with the plain classifier.", "Only one of the two kinds of trial finished."
+        return "There is no comparison with the plain classifier.", "That needs trials of it and of other graphs."
     outcome = {"helped": "beat", "hurt": "did worse than", "did not matter": "did not clearly beat"}[gain.verdict]
     pairs = "groups" if summary.nuisance else "rows"
     grounds = f"Paired over {pairs}, with a 95% interval: {gain_text(gain, METRICS[summary.estimate.metric])}."
+    grounds += " Part of a gain may be the variety of the other graphs." * (gain.verdict == "helped")
     return f"{subject} {outcome} the plain classifier.", grounds

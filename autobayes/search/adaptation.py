@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from autobayes.data.splits import Indices
+from autobayes.data.splits import Indices, Split
 from autobayes.ensemble.crossfit import CrossFit, block_losses, clearly_better, shortlist
 from autobayes.ensemble.manifest import Refiner
 from autobayes.ensemble.metrics import Probabilities, class_prior
@@ -32,21 +32,24 @@ class Plan:
     rows: Indices
     """The places among the scored rows on which it was judged: all, or those of a sample of the groups."""
     held_out: Probabilities
-    """For those rows, with every choice made without their block."""
+    """For those rows, with the way of adapting and the trust chosen without their block."""
 
 
 def plan_adaptation(run: Run, adapted: CrossFit, rowwise: CrossFit) -> Plan:
     split, metric = run.split, run.ledger.metric
-    rows = np.flatnonzero(np.isin(split.unit, _sampled_groups(split.unit, split.block)))
+    rows = np.flatnonzero(np.isin(split.unit, _sampled_groups(split)))
     y, block, unit = rowwise.y[rows], split.block[rows], split.unit[rows]
     plain, ways = rowwise.held_out()[rows], dict[Refiner | None, Probabilities]({None: adapted.held_out()[rows]})
-    if (trial := _clustering_trial(run, rowwise)) is not None:
-        features, mix = (
-            _features(run, trial, split.rows[rows]),
-            torch.from_numpy(class_prior(rowwise.y, plain.shape[1])),
-        )
+    # Under a random split, one group's rows would be encoded by several networks.
+    if run.settings.split == "group" and (trial := _clustering_trial(run, rowwise)) is not None:
+        features = _features(run, trial, split.rows[rows])
+        mixes = [torch.from_numpy(class_prior(rowwise.y[split.block != b], plain.shape[1])) for b in rowwise.blocks]
         for balance in BALANCES:
-            ways[Refiner(trial=trial, balance=balance)] = _refined_by_group(features, ways[None], unit, mix, balance)
+            p = ways[Refiner(trial=trial, balance=balance)] = ways[None].copy()
+            for own in (np.flatnonzero(unit == group) for group in np.unique(unit)):
+                if len(own) >= _FEWEST_ROWS:
+                    x, prior = features[own], torch.from_numpy(p[own])
+                    p[own] = refined(x, prior, fit_refinement(x, prior, mixes[block[own[0]]], balance)).numpy()
     losses = {way: np.array(block_losses(metric, y, p, block)) for way, p in ways.items()}
     plain_losses = np.array(block_losses(metric, y, plain, block))
 
@@ -68,9 +71,9 @@ def plan_adaptation(run: Run, adapted: CrossFit, rowwise: CrossFit) -> Plan:
     return Plan(*choose(None), rows, p)
 
 
-def _sampled_groups(unit: Indices, block: Indices) -> Indices:
-    rng, each = np.random.default_rng(0), _MOST_GROUPS // (block.max() + 1)
-    pools = [np.unique(unit[block == b]) for b in range(block.max() + 1)]
+def _sampled_groups(split: Split) -> Indices:
+    rng, each = np.random.default_rng(0), _MOST_GROUPS // split.n_blocks
+    pools = [np.unique(split.unit[split.block == b]) for b in range(split.n_blocks)]
     return np.concatenate([rng.permutation(pool)[:each] for pool in pools])
 
 
@@ -91,12 +94,3 @@ def _features(run: Run, trial: int, rows: Indices) -> Tensor:
         x = Viewer(take(run.rows, rows[fold == f]).x)(recipe.view)
         pieces.append(committee.encoded(x, f * recipe.training.replicas))
     return torch.cat(pieces)[np.argsort(np.argsort(fold, kind="stable"))]
-
-
-def _refined_by_group(features: Tensor, p: Probabilities, unit: Indices, mix: Tensor, balance: float) -> Probabilities:
-    result = p.copy()
-    for group in np.unique(unit):
-        if len(own := np.flatnonzero(unit == group)) >= _FEWEST_ROWS:
-            x, prior = features[own], torch.from_numpy(p[own])
-            result[own] = refined(x, prior, fit_refinement(x, prior, mix, balance)).numpy()
-    return result

@@ -26,7 +26,8 @@ from autobayes.training.views import View
 Suggest = Callable[[str, Hyperparameter], Value]
 
 _CONVOLUTION_EPOCHS = 40
-_WIDE_ROW = 400
+_NARROW_ROW, _SMALL_LAYER = 64, 2048
+"""Up to these, a step is mostly overhead, and replicas come cheap."""
 _MOST_GPU_REPLICAS = 16
 """Every replica also runs at prediction, on the CPU, so their number is capped."""
 _GPU_BYTES_PER_INPUT = 2**16
@@ -131,7 +132,8 @@ class _Draw:
             return 1
         if gpu_bytes:
             return max(1, min(_MOST_GPU_REPLICAS, gpu_bytes // (_GPU_BYTES_PER_INPUT * inputs)))
-        return max(1, min(int(self.pick("replicas")), _WIDE_ROW // inputs))
+        is_small = self.pick("depth") <= 1 and inputs * int(self.point.get("width", 0)) <= _SMALL_LAYER
+        return int(self.pick("replicas")) if is_small and inputs <= _NARROW_ROW else 1
 
     def candidate(self) -> Candidate:
         traits = self.domain.traits

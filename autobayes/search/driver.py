@@ -104,7 +104,8 @@ def _saved(folder: RunFolder, ledger: Ledger) -> Predictor | None:
     """The folder's ensemble, if it is sound and was built from all the trials."""
     with suppress(InputError):
         predictor = folder.load_predictor()
-        if predictor.manifest.summary.trials == sum(trial.status == "finished" for trial in ledger.trials):
+        finished = sum(trial.status == "finished" for trial in ledger.trials)
+        if predictor.sample and predictor.manifest.summary.trials == finished:
             return predictor
     return None
 

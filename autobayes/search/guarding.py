@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from autobayes.data.splits import ANYONE
+from autobayes.data.splits import ANYONE, Indices
 from autobayes.ensemble.manifest import Guard
 from autobayes.ensemble.metrics import Probabilities
 from autobayes.ensemble.watch import Fitted, Fold, other_opinions, taps
@@ -39,36 +39,46 @@ def fit_guard(
     scored = np.sort(sample_of(np.arange(len(split.rows)), most, 0))
     trainable = (rows.codes[:, 0] >= 0).numpy() & (split.fold != ANYONE)
     chosen = split.rows[scored]
-    if split.n_folds == 1:  # With more, each fold trains on the others' scored rows.
-        chosen = np.concatenate([chosen, sample_of(np.flatnonzero(trainable & (split.fold != 0)), 2 * most, 0)])
+    for fold in range(split.n_folds):  # As a rule, each fold has enough to train on in the others' scored rows.
+        if (split.fold[chosen] != fold).sum() < _FEWEST_ROWS:
+            pool = np.setdiff1d(np.flatnonzero(trainable & (split.fold != fold)), chosen)
+            chosen = np.concatenate([chosen, sample_of(pool, 2 * most, 0)])
     sample = take(rows, chosen)
     x, folds = Viewer(sample.x)(recipe.view), []
     replicas = recipe.training.replicas
     for fold, tap in enumerate(taps(recipe.network, state, split.n_folds)):
-        held = split.fold[chosen] == fold
+        trained = split.fold[chosen] != fold
+        held = ~trained & (np.arange(len(chosen)) < len(scored))
         places, held_out = scored[held[: len(scored)]], tap(x[held])
         own = Committee(recipe.network, select(state, slice(fold * replicas, (fold + 1) * replicas)))
         others = other_opinions(
             own.predict(x[held]) if own.size > 1 and held.any() else held_out.opinions.transpose(0, 1),
             [torch.from_numpy(predictions(other)[places]) for other in members if other != trial],
         )
-        folds.append(Fold(tap(x[~held]), sample.codes[~held, 0], replace(held_out, others=others.float)))
+        folds.append(Fold(tap(x[trained]), sample.codes[trained, 0], replace(held_out, others=others.float)))
 
     fitted = Fitted.on(folds, chain)
     tensors = {name: t for i, s in enumerate(fitted.states) for name, t in prefixed(f"detector.{i}", s).items()}
     tensors["detector.held_out"] = torch.from_numpy(fitted.held_out)
     kept = {name: t for i, fold in enumerate(folds) for name, t in prefixed(f"{trial}.{i}", fold.tensors()).items()}
+    kept |= prefixed(trial, _answers(run, held_out_p, scored, chosen))
+    return Guard(detector=chain.name, trial=trial, threshold=fitted.threshold), tensors, kept
+
+
+def _answers(run: Run, p: Probabilities, scored: Indices, chosen: Indices) -> State:
+    """What goes with the activations: the first fold's labels and groups, and the ensemble's held-out answers."""
+    split, y = run.split, run.ledger.y
     in_order = scored[np.argsort(split.fold[split.rows[scored]], kind="stable")]
-    y, first_fold = run.ledger.y, split.fold[chosen] == 0
+    held_out = split.rows[scored]
+    latent = np.concatenate([chosen[split.fold[chosen] != 0], held_out[split.fold[held_out] == 0]])
     facts = {
-        "held_out.probabilities": held_out_p[in_order],
+        "held_out.probabilities": p[in_order],
         "held_out.labels": y[in_order],
-        "latent.labels": np.concatenate([sample.codes[which, 0] for which in (~first_fold, first_fold)]),
-        "latent.groups": np.concatenate([sample.groups[which] for which in (~first_fold, first_fold)]),
-        "scored.confidence": held_out_p.max(1),
-        "scored.guesses": held_out_p.argmax(1).astype(np.int16),
+        "latent.labels": run.rows.codes[latent, 0].numpy(),
+        "latent.groups": run.rows.groups[latent].numpy(),
+        "scored.confidence": p.max(1),
+        "scored.guesses": p.argmax(1).astype(np.int16),
         "scored.labels": y.astype(np.int16),
         "scored.units": split.unit.astype(np.int32),
     }
-    kept |= prefixed(trial, {name: torch.from_numpy(values) for name, values in facts.items()})
-    return Guard(detector=chain.name, trial=trial, threshold=fitted.threshold), tensors, kept
+    return {name: torch.from_numpy(values) for name, values in facts.items()}

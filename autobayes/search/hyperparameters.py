@@ -39,7 +39,7 @@ _CORE: dict[str, Hyperparameter] = {
     "batch_size": Choice(128),
     "unlabelled": Choice(0.0, 1.0),
     "averaging": Choice(0.3, 0.1, 0.6),
-    "replicas": Choice(1),
+    "replicas": Choice(3),
 }
 
 

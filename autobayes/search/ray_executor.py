@@ -1,6 +1,5 @@
 """Run trials on Ray Tune. Jobs go out as Tune trials and results come back to the driver, so no disk is shared."""
 
-import logging
 import sys
 import tempfile
 import threading
@@ -15,7 +14,7 @@ from ray import cloudpickle, tune
 from ray.tune.search import ConcurrencyLimiter, Searcher
 
 from autobayes.data.splits import Split
-from autobayes.errors import InputError
+from autobayes.errors import InputError, silenced
 from autobayes.nets.network import Batch
 from autobayes.search.executor import Job, JobSource, Result, Workbench, prepare_thread
 from autobayes.search.kinds import REGISTRIES
@@ -58,8 +57,11 @@ class OnRay:
         shared = _Shared([field.numpy() for field in rows], split, _packed_plugins(), self.device, cores)
         worker = tune.with_resources(tune.with_parameters(_Worker, shared=shared), {"cpu": cores, "gpu": self.gpus})
         dispatch = _Dispatch(source, self.stop)
-        logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-        with tempfile.TemporaryDirectory(prefix="autobayes-tune-") as scratch, environment(_TUNE_SETTINGS):
+        with (
+            tempfile.TemporaryDirectory(prefix="autobayes-tune-") as scratch,
+            environment(_TUNE_SETTINGS),
+            silenced("ray.tune"),
+        ):
             if dispatch.has_work():
                 tune.run(
                     worker,

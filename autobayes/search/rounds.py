@@ -85,7 +85,7 @@ class Round:
         seed = int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0])
         allowance = Allowance(self.longest(candidate), self.until - ledger.elapsed, is_first, self._floors(candidate))
         job = Job(number, self.stage, candidate, seed, allowance)
-        if is_first and ledger.wants_repeat:
+        if ledger.wants_repeat and self.stage == "full" and candidate.is_baseline:
             ledger.wants_repeat, self._repeat = False, replace(job, id=-1, stage="random")
         return job
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -96,11 +96,13 @@ class RunFolder:
             with safetensors.safe_open(self.ensemble, "pt") as file:
                 manifest = Manifest.model_validate_json(file.metadata()["manifest"])
                 tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-            sample = safetensors.torch.load(self.sample.read_bytes()) if self.sample.is_file() else {}
         except (safetensors.SafetensorError, ValueError, LookupError, TypeError):
             raise InputError(
                 f"The ensemble in {self.path} is damaged. Repeat the search's command to rebuild it."
             ) from None
+        sample = {}
+        with suppress(FileNotFoundError, safetensors.SafetensorError):  # Whatever needs it says that it is missing.
+            sample = safetensors.torch.load(self.sample.read_bytes())
         predictor = Predictor(manifest, tensors, sample)
         _ = predictor.watch  # A missing plugin is reported now, not at the first prediction.
         return predictor

@@ -16,6 +16,7 @@ from autobayes.nets.network import Batch
 from autobayes.nets.nodes import NODES
 from autobayes.nets.spec import Shapes
 
+MOST_LEVELS = 200_000
 _QUANTILE_BINS = 8
 _STEPS_AT_ONCE = 64
 
@@ -56,6 +57,10 @@ def _strata_and_numbers(nuisance: Nuisance) -> tuple[Indices, np.ndarray]:
     if "nuisance" not in node_type.roles:
         raise InputError(f"The node type {nuisance.node_type!r} cannot be a nuisance such as {nuisance.name!r}.")
     if node_type.discrete:
+        if len(nuisance.levels) > MOST_LEVELS:
+            raise InputError(
+                f"The nuisance {nuisance.name!r} has {len(nuisance.levels):,} values; the limit is {MOST_LEVELS:,}."
+            )
         return nuisance.codes, np.zeros(len(nuisance.codes))
     if nuisance.numbers is None:
         raise InputError(f"The nuisance {nuisance.name!r} holds text, but {nuisance.node_type!r} needs numbers.")

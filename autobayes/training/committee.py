@@ -81,7 +81,8 @@ class Committee(nn.Module):
         """(networks, rows, classes) probabilities, or the embeddings of `nodes`. A member's draws are adjacent."""
         if self.stacked:
             network = cast(Inference, self.networks[0])
-            return network.answer(network.scaler(x).flatten(0, 1), nodes).unflatten(0, (self.size, -1))
+            outputs = network.answer(network.scaler(x).flatten(0, 1), nodes)
+            return torch.unflatten(outputs, 0, (self.size, -1))
         return torch.stack([network(x, nodes) for network in self.networks])
 
     def predict(self, x: Tensor, nodes: tuple[str, ...] = ()) -> Tensor:

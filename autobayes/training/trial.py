@@ -14,7 +14,7 @@ from autobayes.nets.inference import Inference, initialising
 from autobayes.nets.network import Batch, Network
 from autobayes.nets.spec import LossWeights, NetworkSpec, Settings
 from autobayes.training.batches import Feed, take
-from autobayes.training.committee import Committee, is_convolutional, means, network_of
+from autobayes.training.committee import Committee, is_convolutional, means
 from autobayes.training.population import State, select
 from autobayes.training.probe import Leakage, probe
 from autobayes.training.schedule import Allowance, Cancelled, GivenUp, Schedule
@@ -23,7 +23,7 @@ from autobayes.training.trainer import Training, train
 from autobayes.training.views import Pace, View, Viewer
 
 _SAMPLE_CELLS = 2**22
-_SAMPLE_ROWS = 8192
+_SAMPLE_ROWS, _FITTED_ROWS, _MOST_CELLS = 8192, 600, 2**25
 _SOLVED_ROWS, _SOLVED_CELLS = 30_000, 2**22
 _MONITORED_ROWS = 2000
 _FEWEST_STEPS = 20
@@ -143,7 +143,7 @@ def run_trial(
         steps=steps,
         curve=tuple(curve),
         leakage=_leakage(state, take(rows, sample_of(pools[0], few, seed)), recipe.network),
-        parameters=sum(parameter.numel() for parameter in network_of(recipe.network, state, 0).parameters()),
+        parameters=sum(t[0].numel() for name, t in means(state).items() if not name.startswith("scaler.")),
         diverged=diverged,
     )
     shipped = select(state, slice(-size, None))
@@ -155,12 +155,13 @@ def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) 
     replicas = recipe.training.replicas
     scales = np.geomspace(0.5, 2, replicas) if replicas > 1 else [1.0]
     labelled = (rows.codes[:, 0] >= 0).cpu().numpy()
+    fitted_rows = max(_sample_size(rows), min(_FITTED_ROWS, _MOST_CELLS // rows.x[0].numel()))
     networks: list[Network] = []
     feeds: list[Feed] = []
     for i, pool in enumerate(pools):
         if not recipe.training.unlabelled:  # Then they have no say in the scaling either.
             pool = pool[labelled[pool]]
-        sample = Batch(*(field.cpu() for field in take(rows, sample_of(pool, _sample_size(rows), seed))))
+        sample = Batch(*(field.cpu() for field in take(rows, sample_of(pool, fitted_rows, seed))))
         feed = Feed(pool[labelled[pool]], pool[~labelled[pool]], seed)
         for j, scale in enumerate(scales):
             member_seed = int(np.random.SeedSequence([seed, i, j]).generate_state(1)[0])
@@ -186,7 +187,7 @@ def _solve_all(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int, pac
         with initialising(seed + i):
             network = Inference(recipe.network)
         width = max(network.width(network.encoders), rows.x[0].numel())
-        most = min(_SOLVED_ROWS, max(_SOLVED_ROWS // 10, _SOLVED_CELLS // width))
+        most = min(_SOLVED_ROWS, max(_SOLVED_CELLS // width, min(_SOLVED_ROWS // 10, _MOST_CELLS // width)))
         sample = Batch(*(field.cpu() for field in take(rows, sample_of(pool[labelled[pool]], most, seed + i))))
         network.scaler.fit(sample.x[: _sample_size(rows)])
         states.append(solved(network, sample, recipe.training.solver, seed + i))

@@ -73,8 +73,12 @@ class Viewer:
         def compute(component: Component) -> Tensor:
             front_end = FRONT_ENDS.create(component, view.rate)
 
+            def step(x: Tensor) -> Tensor:
+                x = without_gaps(x[:, list(part)] if part else x)
+                return front_end(x.cpu()).to(x.device) if x.is_mps else front_end(x)  # MPS has no double precision.
+
             def of(rows: Tensor, pace: Pace = lambda done: None) -> Tensor:
-                return _in_chunks(rows, lambda x: front_end(without_gaps(x[:, list(part)] if part else x)), pace)
+                return _in_chunks(rows, step, pace)
 
             if view.alignment is None:
                 return of(self.x, pace)
@@ -125,6 +129,7 @@ class Viewer:
 def _in_chunks(x: Tensor, step: Callable[[Tensor], Tensor], pace: Pace) -> Tensor:
     size = max(1, _CELLS_AT_ONCE // math.prod(x.shape[1:]))
     if torch.compiler.is_exporting() or len(x) <= size:
+        pace(0)
         return step(x)
     return _gathered(x, torch.arange(len(x)).split(size), step, pace)
 

@@ -49,7 +49,7 @@ class Crop(Augmentation):
 
 
 class Mirror(Augmentation):
-    """Flips half of the images left to right, but only if every class looks alike both ways, as digits do not."""
+    """Flips half of the images left to right, but only if the classes look alike both ways, as digits do not."""
 
     modalities = ("image",)
     share: Tensor
@@ -63,8 +63,7 @@ class Mirror(Augmentation):
         slant = grey.diff(dim=1).unfold(2, 2, 1).sum(-1) * grey.diff(dim=2).unfold(1, 2, 1).sum(-1)
         # Where a class is symmetric, these have a mean of zero: its left less its right, and the slant of its edges.
         odd = torch.cat([(grey - grey.flip(2)).flatten(1), (slant + slant.flip(2)).flatten(1)], 1)
-        classes = [odd[y == c] for c in y[y >= 0].unique()]
-        if min(map(len, classes), default=0) >= _FEWEST_ROWS:
+        if classes := [rows for c in y[y >= 0].unique() if len(rows := odd[y == c]) >= _FEWEST_ROWS]:
             chance = [rows.sum(0).square().sum() / rows.square().sum().clamp(min=1e-12) for rows in classes]
             self.share.fill_(0.5 * (torch.stack(chance).mean() < _MOST_ASYMMETRY))
 

@@ -76,8 +76,9 @@ class _Mixing(Augmentation):
         return ((x - self.low) / self.span).clamp(0, 1)
 
     def mixed(self, x: Tensor, groups: Tensor | None, generator: torch.Generator) -> Tensor:
-        images, rounds = self.pixels(x), self.options["rounds"]
-        # A batch is in random order, so giving its first rows the most rounds draws from 0 to k evenly.
+        order, rounds = _shuffled(len(x), generator), self.options["rounds"]
+        images, groups = self.pixels(x[order]), None if groups is None else groups[order]
+        # In random order, giving the first rows the most rounds draws from 0 to k evenly.
         counts = [len(x) * (rounds - done) // (rounds + 1) for done in range(rounds)]
         if not any(counts):
             return x
@@ -92,7 +93,7 @@ class _Mixing(Augmentation):
             for combine, half in zip((added, multiplied), _shuffled(count, generator).tensor_split(2), strict=True):
                 weights = mixing_weights(len(half), self.options["beta"], generator)
                 mixed[rows[half]] = combine(mixed[rows[half]], others[half], *weights)
-        return torch.addcmul(self.low, mixed, self.span)
+        return torch.addcmul(self.low, mixed, self.span)[order.argsort()]
 
     @abstractmethod
     def pictures(self, images: Tensor, groups: Tensor | None, count: int, generator: torch.Generator) -> Tensor:

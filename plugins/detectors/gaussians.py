@@ -57,7 +57,7 @@ class Layerwise(Detector):
 
     def fit(self, activations: Activations, labels: Tensor) -> State:
         spare, fitted = torch.randperm(len(labels)).tensor_split([len(labels) // 5])
-        state = {}
+        state: State = {}
         for i, x in enumerate(_layers(activations)):
             means, residuals = _class_means(x[fitted], labels[fitted])
             spread = residuals.square().mean(0).sqrt()
@@ -91,4 +91,4 @@ def _signs(activations: Activations, state: State) -> Tensor:
 
 
 def _folded(x: Tensor, size: int) -> Tensor:
-    return torch.nn.functional.pad(x, (0, -x.shape[1] % size)).unflatten(1, (-1, size)).sum(1)
+    return torch.unflatten(torch.nn.functional.pad(x, (0, -x.shape[1] % size)), 1, (-1, size)).sum(1)

@@ -16,16 +16,17 @@ class LeNet5(ImageEncoder):
     def __init__(self, shape: tuple[int, ...], **options: Any) -> None:
         super().__init__(shape, **options)
         top, side = (max(0, math.ceil((32 - length) / 2)) for length in shape[1:])
-        self.width = 84
+        left = [max(32, length) // 2 - 4 for length in shape[1:]]
+        self.width, window = 84, (left[0] // 5, left[1] // 5)
         self.layers = nn.Sequential(
             nn.Conv2d(shape[0], 6, 5, padding=(top, side)),
             nn.MaxPool2d(2),
             nn.ReLU(),
             nn.Conv2d(6, 16, 5),
-            nn.MaxPool2d(2) if max(shape[1:]) <= 33 else nn.AdaptiveMaxPool2d(5),
+            nn.MaxPool2d(window),
             nn.ReLU(),
             nn.Flatten(),
-            nn.Linear(400, 120),
+            nn.Linear(16 * (left[0] // window[0]) * (left[1] // window[1]), 120),
             nn.ReLU(),
             nn.Linear(120, self.width),
             nn.ReLU(),

@@ -82,7 +82,7 @@ class Conv(ImageEncoder):
 
 class _Residual(nn.Sequential):
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = x + super().forward(x)
+        output: Tensor = x + super().forward(x)  # type: ignore[no-untyped-call]
         return output
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from autobayes import Choice, FixedEncoder, Hyperparameters, Range
 
 _LEAVES, _ROWS_OF_A_TREE = 512, 6000
-_MOST_VOTES = 2**14
+_MOST_VOTES = 2**16
 """In a tree: its leaves times the classes."""
 
 
@@ -89,4 +89,4 @@ class Forest(FixedEncoder):
             )
             nodes = branches.index_select(0, is_above.int().add(nodes, alpha=2))
         votes = self.votes.flatten(0, 1).index_select(0, nodes).unflatten(0, (-1, trees)).float().mean(1)
-        return (votes / 255 + 0.5 / (trees + self.width)).log()
+        return torch.log(votes / 255 + 0.5 / (trees + self.width))

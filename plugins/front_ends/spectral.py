@@ -24,7 +24,7 @@ def _spectrum(x: Tensor) -> Tensor:
         return torch.view_as_real(torch.fft.rfft(x))
     # ONNX runtimes' own transform is coarse where the length is no power of two.
     basis = np.fft.rfft(np.eye(x.shape[-1])).astype(complex, order="C").view(float)
-    return (x @ torch.from_numpy(basis)).unflatten(-1, (-1, 2))
+    return torch.unflatten(x @ torch.from_numpy(basis), -1, (-1, 2))
 
 
 def _bands(spectrum: Tensor, length: int, edges: Sequence[float]) -> list[Tensor]:

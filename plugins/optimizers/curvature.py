@@ -81,7 +81,7 @@ def _convolution(layer: nn.Conv2d, x: Tensor, delta: Tensor) -> Tensor:
     pixels = functional.pad(x.permute(0, 2, 3, 1), (0, 0, side, side, top, top))
     patches = pixels.unfold(1, height, layer.stride[0]).unfold(2, width, layer.stride[1]).movedim(3, 5)
     products = delta.flatten(2) @ patches.reshape(len(x), delta[0, 0].numel(), -1)
-    return products.unflatten(2, (height, width, -1)).movedim(4, 2)
+    return torch.unflatten(products, 2, (height, width, -1)).movedim(4, 2)
 
 
 class _Unhooked(nn.Module):

@@ -123,3 +123,10 @@ def test_a_column_of_booleans_may_gain_a_gap():
     x, y, _ = people()
     schema = dataset(pd.DataFrame({"flag": x[:, 0] > 0}), y).schema
     np.testing.assert_array_equal(schema.encode(pd.DataFrame({"flag": [True, None, "FALSE"]})), [[1], [np.nan], [0]])
+
+
+def test_inputs_past_the_limits_are_refused():
+    with pytest.raises(InputError, match="200,001 values; the limit is 200,000"):
+        dataset(np.zeros((4, 200_001)), [0, 1, 0, 1])
+    with pytest.raises(InputError, match="the limit is 4,194,304"):
+        dataset(np.zeros((4, 2049, 2048), np.uint8), [0, 1, 0, 1])

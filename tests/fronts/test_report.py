@@ -42,7 +42,7 @@ def test_the_page_works_offline_in_chromium_and_labels_stay_text(model, tmp_path
             f"Expect {100 * model.estimate_.accuracy:.1f}"[:-1]
         )
         for phrase in (
-            f"on a new {NUISANCE}",
+            f"single new {NUISANCE}",
             "{{ 7*7 }}",
             "plain classifier",
             "A random split",

@@ -183,3 +183,10 @@ def test_a_front_end_that_raises_fails_its_own_trials(run, monkeypatch):
     monkeypatch.setattr(FRONT_ENDS.get("waveform"), "__call__", lambda *_: 1 / 0)
     x, y, s = recordings()
     assert [trial.status for trial in run(dataset(x, y, s=s), trials=3)[1]] == ["finished", "failed", "finished"]
+
+
+def test_a_tiny_group_beside_a_huge_one_still_gets_a_detector(run):
+    rng, s = np.random.default_rng(0), np.arange(90_000) < 6
+    y = np.arange(len(s)) % 2
+    predictor, _ = run(dataset(rng.normal(4 * y[:, None], 1, (len(s), 2)), y, s=s), trials=1)
+    assert predictor.watch.scores(np.array([[40, -40]]))[0] > predictor.manifest.guard.threshold
