@@ -45,11 +45,11 @@ class Mahalanobis(Detector):
 
 
 class Layerwise(Detector):
-    """The mean of several signs, each on the scale of training rows that it was not fitted to.
+    """A weighted mean of several signs, each on the scale of training rows that it was not fitted to.
 
     They are that distance at the input; the same at every layer, between activations of unit length; and the
-    classifier's doubt. Early layers notice strange textures, and late ones strange content. An input that is far
-    out decides alone, since deeper layers may have learned to ignore it.
+    classifier's doubt. Early layers notice strange textures, and count the most, since later ones have
+    learned to ignore them. An input that is far out decides alone.
     """
 
     priority = 1
@@ -73,7 +73,8 @@ class Layerwise(Detector):
 
     def score(self, activations: Activations, state: State) -> Tensor:
         signs = (_signs(activations, state) - state["usual"]) / state["spread"]
-        return signs.mean(1).maximum(signs[:, 0] - 1)
+        weights = torch.linspace(3, 1, signs.shape[1])
+        return (signs @ weights / weights.sum()).maximum(signs[:, 0] - 2)
 
 
 def _layers(activations: Activations) -> list[Tensor]:
