@@ -3,8 +3,10 @@
 import difflib
 import importlib
 import logging
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,13 @@ def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(f"This needs {module}. In the autobayes checkout, run: pip install '.[{extra}]'") from None
+        needs = [
+            line.partition(";")[0] for line in metadata.requires("autobayes") or () if f'extra == "{extra}"' in line
+        ]
+        command = shlex.join(["pip", "install", *needs])
+        raise InputError(
+            f"This needs {module}. Run: {command} (or, in the checkout: pip install '.[{extra}]')"
+        ) from None
 
 
 @contextmanager

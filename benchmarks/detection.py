@@ -1,19 +1,18 @@
 """On CIFAR-10: with and without StyleMix, Adam against VOGN, and with and without ReAct.
 
 Each row is one network, trained for a fixed number of epochs on nine tenths of train20k.npz. Runs go side by side,
-one on each core, and nothing is timed.
+one on each core, and nothing is timed. Results are cached in runs/benchmarks/joblib.
 """
 
 import argparse
-import functools
 import json
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
 from autobayes_plugins.datasets.qmnist import read_idx
+from joblib import Memory, Parallel, delayed
 
 from autobayes import AutoBayesClassifier, Samples
 from autobayes.data.named import dataset_folder
@@ -35,7 +34,6 @@ ARMS = {
 DETECTORS = ["knn", "react+knn", "layerwise"]
 
 
-@functools.cache
 def cifar(part):
     with np.load(dataset_folder("cifar10") / f"{part}.npz") as file:
         return file["x"], file["y"]
@@ -72,16 +70,13 @@ def main():
     parser.add_argument("--resnet-epochs", type=int, default=30)
     parser.add_argument("--lenet-epochs", type=int, default=30)
     arguments = parser.parse_args()
-    with ProcessPoolExecutor(2) as pool:
-        epochs = {arm: arguments.resnet_epochs if arm.startswith("ResNet") else arguments.lenet_epochs for arm in ARMS}
-        runs = {
-            arm: [pool.submit(measure, ARMS[arm], epochs[arm], seed) for seed in range(arguments.seeds)] for arm in ARMS
-        }
-        rows = []
-        for arm, futures in runs.items():
-            figures = np.array([future.result() for future in futures])
-            cells = zip(figures.mean(0), figures.std(0, ddof=len(figures) > 1), strict=True)
-            rows.append([arm, *(f"{m:.{1 + (i == 1)}f} ± {sd:.{1 + (i == 1)}f}" for i, (m, sd) in enumerate(cells))])
+    epochs = {arm: arguments.resnet_epochs if arm.startswith("ResNet") else arguments.lenet_epochs for arm in ARMS}
+    cached = delayed(Memory("runs/benchmarks", verbose=0).cache(measure))
+    runs = Parallel(2)(cached(ARMS[arm], epochs[arm], seed) for arm in ARMS for seed in range(arguments.seeds))
+    rows = []
+    for arm, figures in zip(ARMS, np.reshape(runs, (len(ARMS), arguments.seeds, -1)), strict=True):
+        cells = zip(figures.mean(0), figures.std(0, ddof=len(figures) > 1), strict=True)
+        rows.append([arm, *(f"{m:.{1 + (i == 1)}f} ± {sd:.{1 + (i == 1)}f}" for i, (m, sd) in enumerate(cells))])
     print(
         markdown(
             ["Network", "Accuracy", "NLL", "ECE", *(f"{d} {m}" for d in DETECTORS for m in ("AUROC", "FPR95"))], rows

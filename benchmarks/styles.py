@@ -34,7 +34,7 @@ def main():
     ax.imshow(torch.cat([torch.cat(list(row), 2) for row in rows.values()], 1).permute(1, 2, 0).clamp(0, 1))
     ax.set_yticks(SIDE * (np.arange(len(rows)) + 0.5), list(rows))
     ax.set_xticks([])
-    drawing.savefig("docs/stylemix.jpg", dpi=100)
+    drawing.savefig("docs/stylemix.jpg", dpi=100, bbox_inches="tight")
 
 
 if __name__ == "__main__":

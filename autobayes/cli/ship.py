@@ -90,7 +90,7 @@ def export(
     ]
     if loss := result.distillation:
         lines.append(
-            ("Agreement", f"{loss.agreement:.1%} with the ensemble, on {loss.rows} rows that it was not taught")
+            ("Agreement", f"{loss.agreement:.1%} with the ensemble, on {loss.rows} rows held out from a sibling")
         )
         if loss.accuracy is not None and loss.ensemble_accuracy is not None:
             points = 100 * (loss.accuracy - loss.ensemble_accuracy)
@@ -99,5 +99,9 @@ def export(
                     "On unseen groups",
                     f"{loss.accuracy:.1%}, against the ensemble's {loss.ensemble_accuracy:.1%} ({points:+.1f} points)",
                 )
+            )
+        else:
+            lines.append(
+                ("On unseen groups", "not measured: that needs the training rows, with their labels and groups")
             )
     print_table(lines)

@@ -60,6 +60,8 @@ class Chain:
     @classmethod
     def parse(cls, name: str) -> "Chain":
         *steps, last = name.replace(" ", "").lower().split("+")
+        if last.partition(":")[0] in ACTIVATION_STEPS.available():
+            raise InputError(f"{last} is a step, which goes before a detector, as in {last}+knn.")
         return cls(name, tuple(_created(ACTIVATION_STEPS.get, step) for step in steps), _created(DETECTORS.get, last))
 
     def fit(self, activations: Activations, labels: Tensor) -> State:

@@ -39,6 +39,8 @@ def gain_text(gain: Gain, metric: Metric) -> str:
     def amount(value: float) -> str:
         return f"{100 * value:+.2f}" if metric.is_fraction else f"{value:+.3f}"
 
+    if gain.interval == (0, 0):
+        return f"none, since both score {value_text(gain.baseline, metric)} alike in every group"
     bounds = f" ({' to '.join(map(amount, gain.interval))})" if gain.interval else ""
     return f"{amount(gain.gain)}{' points' * metric.is_fraction}{bounds} on its {value_text(gain.baseline, metric)}"
 
@@ -58,7 +60,10 @@ def summary_lines(summary: Summary) -> Lines:
     if flattery := summary.flattery:
         random, grouped = (value_text(value, METRICS["accuracy"]) for value in (flattery.random, flattery.grouped))
         lines.append(
-            ("A random split", f"would credit model A with {random}, where it gets {grouped} on unseen groups")
+            (
+                "A random split",
+                f"would credit one plain classifier with {random}, where it gets {grouped} on unseen groups",
+            )
         )
     if summary.over_model_a:
         subject = "modelling the nuisance" if summary.nuisance else "the other graphs"

@@ -16,7 +16,7 @@ class LeNet5(ImageEncoder):
     def __init__(self, shape: tuple[int, ...], **options: Any) -> None:
         super().__init__(shape, **options)
         top, side = (max(0, math.ceil((32 - length) / 2)) for length in shape[1:])
-        left = [max(32, length) // 2 - 4 for length in shape[1:]]
+        left = [(max(32, length) - 4) // 2 - 4 for length in shape[1:]]
         self.width, window = 84, (left[0] // 5, left[1] // 5)
         self.layers = nn.Sequential(
             nn.Conv2d(shape[0], 6, 5, padding=(top, side)),

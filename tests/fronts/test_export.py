@@ -121,5 +121,5 @@ def test_a_member_that_cannot_be_exported_is_named_and_nothing_is_written(tmp_pa
 def test_a_missing_extra_names_its_install_command(tmp_path, monkeypatch):
     model = fitted(tmp_path, *people(groups=2), [])
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(autobayes.InputError, match=r"pip install '.\[export\]'"):
+    with pytest.raises(autobayes.InputError, match=r"pip install 'onnx>.*'onnxruntime>.*'.\[export\]'"):
         model.export(tmp_path / "m.onnx")

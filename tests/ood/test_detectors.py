@@ -58,7 +58,7 @@ def test_k_is_clamped_and_zero_features_give_no_nan():
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("knn:k=0", "k cannot be"), ("knn:j=1", "no option 'j'"), ("knn+react", "'knn'")]
+    ("name", "message"), [("knn:k=0", "k cannot be"), ("knn:j=1", "no option 'j'"), ("knn+react", "as in react.knn")]
 )
 def test_a_wrong_name_is_explained(name, message):
     with pytest.raises(InputError, match=message):

@@ -14,7 +14,6 @@ from autobayes.search.driver import search
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
-from autobayes.training.optimizers import OPTIMIZERS
 from autobayes.training.solvers import SOLVERS
 from tests.helpers import dataset, people, recordings
 
@@ -171,8 +170,7 @@ def test_a_full_disk_stops_the_search_and_keeps_the_finished_trials(run, tmp_pat
 
 def test_a_run_in_which_everything_failed_can_be_resumed(run, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(OPTIMIZERS.get("adamw"), "build", lambda *_: 1 / 0)
-        patch.setattr(SOLVERS.get("discriminant"), "solve", lambda *_: 1 / 0)
+        patch.setattr("autobayes.nets.layers.Scaler.fit", lambda *_: 1 / 0)
         with pytest.raises(InputError, match=r"Every trial failed.*ZeroDivisionError"):
             run()
     _, trials = run(trials=16)
@@ -189,4 +187,5 @@ def test_a_tiny_group_beside_a_huge_one_still_gets_a_detector(run):
     rng, s = np.random.default_rng(0), np.arange(90_000) < 6
     y = np.arange(len(s)) % 2
     predictor, _ = run(dataset(rng.normal(4 * y[:, None], 1, (len(s), 2)), y, s=s), trials=1)
-    assert predictor.watch.scores(np.array([[40, -40]]))[0] > predictor.manifest.guard.threshold
+    strange, usual = predictor.watch.scores(np.array([[40, -40], [0, 0]]))
+    assert strange > usual

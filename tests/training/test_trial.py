@@ -17,6 +17,7 @@ from autobayes.training.trial import build_members, run_trial
 from tests.helpers import dataset, people, prepare
 
 X, Y, S = people()
+GENTLE = {"optimizer.adamw.learning_rate": 0.005}
 DATA = dataset(X, Y, s=S)
 
 
@@ -60,7 +61,7 @@ def test_a_censor_lowers_a_fresh_probes_accuracy(censor):
     data, found = dataset(x, y, s=s), {}
     for name in ("none", censor):
         point = {"graph": "B", "censor": name, "weight.censor": 1.0, "latent_size": 8, "length": 2.0}
-        rows, split, recipe = prepare(data, point, replicas=1)
+        rows, split, recipe = prepare(data, point | GENTLE, replicas=1)
         outcome, seen = run_trial(rows, split, recipe, seed=0), split.training_rows(0)
         z = Committee(recipe.network, outcome.weights)(rows.x[seen], ("Z",))[0]
         outside = cross_val_score(KNeighborsClassifier(), z / z.std(0), s[seen]).mean()
@@ -107,7 +108,7 @@ def test_units_do_not_matter_and_a_flat_or_empty_channel_is_harmless():
     x = np.random.default_rng(0).normal(Y[:, None, None], 1, (len(Y), 4, 9))
     x[:, 0], x[:, 1], x[5, 2, 3] = 0.3, np.nan, np.inf
     volts, microvolts = (
-        run_trial(*prepare(dataset(x * unit, Y, s=S), {"graph": "A"}, length=0.2), seed=0).predictions
+        run_trial(*prepare(dataset(x * unit, Y, s=S), {"graph": "A"} | GENTLE, length=0.2), seed=0).predictions
         for unit in (1e-6, 1)
     )
     np.testing.assert_allclose(volts, microvolts, atol=5e-3)
