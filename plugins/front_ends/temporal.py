@@ -37,7 +37,7 @@ class Statistics(FrontEnd):
             variance[..., 0].log(),
             centred.abs().mean(-1).log(),
             slope.abs().mean(-1).log(),
-            _crossing_rate(centred),
+            _crossing_rate(z + 1e-3),  # A filled gap lies on the mean, where rounding would decide its side.
             _crossing_rate(slope),
             (squares * z).mean(-1),
             (squares * squares).mean(-1).log(),

@@ -108,7 +108,7 @@ def test_units_do_not_matter_and_a_flat_or_empty_channel_is_harmless():
     x = np.random.default_rng(0).normal(Y[:, None, None], 1, (len(Y), 4, 9))
     x[:, 0], x[:, 1], x[5, 2, 3] = 0.3, np.nan, np.inf
     volts, microvolts = (
-        run_trial(*prepare(dataset(x * unit, Y, s=S), {"graph": "A"} | GENTLE, length=0.2), seed=0).predictions
+        run_trial(*prepare(dataset(x * unit, Y, s=S), {"graph": "A"}, length=0.2), seed=0).predictions
         for unit in (1e-6, 1)
     )
     np.testing.assert_allclose(volts, microvolts, atol=5e-3)
