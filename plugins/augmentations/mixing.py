@@ -76,24 +76,32 @@ class _Mixing(Augmentation):
         return ((x - self.low) / self.span).clamp(0, 1)
 
     def mixed(self, x: Tensor, groups: Tensor | None, generator: torch.Generator) -> Tensor:
-        order, rounds = _shuffled(len(x), generator), self.options["rounds"]
-        images, groups = self.pixels(x[order]), None if groups is None else groups[order]
-        # In random order, giving the first rows the most rounds draws from 0 to k evenly.
-        counts = [len(x) * (rounds - done) // (rounds + 1) for done in range(rounds)]
-        if not any(counts):
+        rounds = self.options["rounds"]
+        # With the rows in random order, giving the first ones the most rounds draws from 0 to k evenly.
+        counts = [count for done in range(rounds) if (count := len(x) * (rounds - done) // (rounds + 1))]
+        if not counts:
             return x
-        pictures = self.pictures(images, groups, counts[0], generator)
-        some = _shuffled(len(x), generator)[: len(x) // 2]
-        mixed = images.clone()
-        mixed[some] = _basic(images[some], generator)
-        for count in filter(None, counts):
-            restyled, fresh = _shuffled(count, generator).tensor_split(2)
-            others = torch.cat([pictures[restyled], _basic(images[fresh], generator)])
-            rows = torch.cat([restyled, fresh])
-            for combine, half in zip((added, multiplied), _shuffled(count, generator).tensor_split(2), strict=True):
+        order = _shuffled(len(x), generator)
+        images = self.pixels(x.index_select(0, order))
+        pictures = self.pictures(images, None if groups is None else groups[order], counts[0], generator)
+        rows, finished = _shuffled(len(x), generator), []
+        kept, changed = images.index_select(0, rows).tensor_split(2)
+        mixed = torch.cat([kept, _basic(changed, generator)])
+        for count in counts:
+            places = rows.argsort()
+            finished.append(mixed.index_select(0, places[count:]))
+            rows, ways = _shuffled(count, generator), _shuffled(count, generator)
+            restyled, fresh = rows.tensor_split(2)
+            others = torch.cat([pictures.index_select(0, restyled), _basic(images.index_select(0, fresh), generator)])
+            rows, results = rows[ways], []
+            for combine, own, half in zip(
+                (added, multiplied), places[rows].tensor_split(2), ways.tensor_split(2), strict=True
+            ):
                 weights = mixing_weights(len(half), self.options["beta"], generator)
-                mixed[rows[half]] = combine(mixed[rows[half]], others[half], *weights)
-        return torch.addcmul(self.low, mixed, self.span)[order.argsort()]
+                results.append(combine(mixed.index_select(0, own), others.index_select(0, half), *weights))
+            mixed = torch.cat(results)
+        mixed = torch.cat([mixed.index_select(0, rows.argsort()), *reversed(finished)])
+        return torch.addcmul(self.low, mixed, self.span).index_select(0, order.argsort())
 
     @abstractmethod
     def pictures(self, images: Tensor, groups: Tensor | None, count: int, generator: torch.Generator) -> Tensor:
@@ -137,7 +145,9 @@ class StyleMix(_Mixing):
         return fourier_transfer(content, style)
 
     def pictures(self, images: Tensor, groups: Tensor | None, count: int, generator: torch.Generator) -> Tensor:
-        return self.restyled(images[:count], images[style_sources(groups, len(images), generator)[:count]])
+        return self.restyled(
+            images[:count], images.index_select(0, style_sources(groups, len(images), generator)[:count])
+        )
 
     def augment(self, x: Tensor, groups: Tensor, generator: torch.Generator) -> Tensor:
         return self.mixed(x, groups, generator)

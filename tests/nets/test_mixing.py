@@ -104,3 +104,18 @@ def test_a_crop_moves_by_whole_pixels_within_its_share():
     x[:, :, 5, 10] = 1
     _, _, rows, columns = Crop((1, 10, 20), share=0.2)(x, generator()).nonzero().T
     assert (set(rows.tolist()), set(columns.tolist())) == (set(range(3, 8)), set(range(6, 15)))
+
+
+def test_each_row_is_mixed_with_itself_for_0_to_4_rounds(monkeypatch):
+    def counting(x, other, a, b):
+        torch.testing.assert_close(x[:, 0], other[:, 0])
+        return x + torch.tensor([0, 1.0])[:, None, None]
+
+    monkeypatch.setattr(mixing, "added", counting)
+    monkeypatch.setattr(mixing, "multiplied", counting)
+    monkeypatch.setattr(mixing, "_basic", lambda x, generator: x)
+    monkeypatch.setattr(mixing.StyleMix, "restyled", lambda self, content, style: content)
+    x = torch.stack([torch.linspace(0, 1, 50), torch.zeros(50)], 1)[..., None, None]
+    mixed = mixing.StyleMix((2, 1, 1))(x, generator())
+    torch.testing.assert_close(mixed[:, 0], x[:, 0])
+    assert mixed[:, 1].flatten().long().bincount().tolist() == [10] * 5
