@@ -77,7 +77,7 @@ def reader(tmp_path, monkeypatch):
     "page", [p for p in PAGES if p not in ("plugins.md", "clusters.md") and blocks(p, "(?:sh|python)")]
 )
 def test_the_examples_run(page, reader, cli):
-    """The plugin page has its own test below, and the cluster page's commands are those of the Ray tests."""
+    """The plugin page has its own test below. The cluster page needs Ray, whose tests are elsewhere."""
     commands = [line for line in "".join(blocks(page, "sh")).splitlines() if line.startswith("autobayes")]
     if any("runs/people" in line for line in commands) and not any("search people.csv" in line for line in commands):
         commands.insert(0, "autobayes search people.csv --label state --nuisance subject")
