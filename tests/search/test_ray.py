@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -90,17 +91,20 @@ def cluster():
             cluster.shutdown()
 
 
-def test_a_node_dies_and_no_trial_is_lost_or_counted_twice(cluster, tmp_path, tiny_space):
+def test_a_node_dies_and_no_trial_is_lost_or_counted_twice(cluster, tmp_path, tmp_path_factory):
     workers, killed_after = set(), []
+    space = tmp_path_factory.mktemp("space") / "trained.yaml"  # Solved trials have no curve by which to be stopped.
+    space.write_text("meta_learners: [greedy]\nsettings: {length: 0.2, replicas: 1, width: 16, optimizer: adamw}")
 
     def on_trial(trial):
         workers.add(trial.worker)
+        time.sleep(0.7 * (len(workers) < 2))  # Or one worker could do them all before the other has started.
         # When the head reports, the other node is in the middle of a trial.
         if len(workers) == 2 and cluster.second.node_id[:8] not in trial.worker and not killed_after:
             cluster.remove_node(cluster.second, allow_graceful=False)
             killed_after.append(trial.id)
 
-    predictor, store = run(tmp_path, on_trial, trials=40, space=tiny_space, ray=cluster.address)
+    predictor, store = run(tmp_path, on_trial, trials=40, space=str(space), ray=cluster.address)
     trials = store.trials()
     assert killed_after[0] < 38
     assert [trial.id for trial in trials] == list(range(40))
