@@ -62,7 +62,7 @@ class OnRay:
             environment(_TUNE_SETTINGS),
             silenced("ray.tune"),
         ):
-            if dispatch.has_work():
+            while not dispatch.is_over() and dispatch.has_work():
                 tune.run(
                     worker,
                     search_alg=ConcurrencyLimiter(_Proposals(dispatch), min(most or self.workers, self.workers)),
@@ -70,7 +70,6 @@ class OnRay:
                     stop=_Deadline(dispatch),
                     num_samples=-1,
                     reuse_actors=True,
-                    max_failures=_RETRIES,
                     raise_on_failed_trial=False,
                     checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                     storage_path=scratch,
@@ -95,6 +94,7 @@ class _Parcel:
     job: Job
     expires: float
     """On the wall clock, since a job may wait for its worker to start."""
+    deaths: int = 0
 
 
 def _packed_plugins() -> bytes:
@@ -145,17 +145,28 @@ class _Dispatch:
         self.source, self.stop = source, stop
         self.out: dict[str, _Parcel] = {}
         self.error: Exception | None = None
-        self._next: Job | None = None
+        self._next: _Parcel | None = None
+        self._again: list[_Parcel] = []
 
     def has_work(self) -> bool:
-        self._next = self._next or (None if self.error else self.source.next())
+        if self._next is None and not self.error:
+            if self._again:
+                self._next = self._again.pop()
+            elif job := self.source.next():
+                self._next = _Parcel(job, time.time() + job.allowance.total)
         return self._next is not None
 
     def send(self, trial_id: str) -> _Parcel:
         assert self._next
-        job, self._next = self._next, None
-        self.out[trial_id] = _Parcel(job, time.time() + job.allowance.total)
+        self.out[trial_id], self._next = self._next, None
         return self.out[trial_id]
+
+    def lost(self, trial_id: str) -> None:
+        """Tune's own retries do not cover every way in which a worker dies, so the job goes out as a new trial."""
+        if (parcel := self.out.get(trial_id)) and parcel.deaths < _RETRIES:
+            self._again.append(replace(self.out.pop(trial_id), deaths=parcel.deaths + 1))
+        else:
+            self.receive(trial_id, Result(0, error=f"its worker died {_RETRIES + 1} times"))
 
     def receive(self, trial_id: str, result: Result) -> None:
         if (parcel := self.out.pop(trial_id, None)) and not self.error:
@@ -189,7 +200,7 @@ class _Proposals(_Hook, Searcher):  # type: ignore[misc]
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         if error:
-            self.dispatch.receive(trial_id, Result(0, error=f"its worker died {_RETRIES + 1} times"))
+            self.dispatch.lost(trial_id)
 
     def save(self, checkpoint_path: str) -> None:
         """See `_Hook`."""

@@ -91,14 +91,33 @@ def cluster():
             cluster.shutdown()
 
 
-def test_a_node_dies_and_no_trial_is_lost_or_counted_twice(cluster, tmp_path, tmp_path_factory):
+@pytest.fixture
+def meet(tmp_path_factory, scratch_plugins):
+    meeting = tmp_path_factory.mktemp("meeting")
+
+    @autobayes.register_augmentation("meet")
+    class Meet(autobayes.Augmentation):
+        """Waits for the other worker. Tune would sooner reuse the first for every short trial than start it."""
+
+        def fit(self, x, y, groups):
+            (meeting / str(os.getpid())).touch()
+            deadline = time.monotonic() + 60
+            while len(list(meeting.iterdir())) < 2 and time.monotonic() < deadline:
+                time.sleep(0.1)
+
+        def forward(self, x, generator):
+            return x
+
+
+def test_a_node_dies_and_no_trial_is_lost_or_counted_twice(cluster, tmp_path, tmp_path_factory, meet):
     workers, killed_after = set(), []
-    space = tmp_path_factory.mktemp("space") / "trained.yaml"  # Solved trials have no curve by which to be stopped.
-    space.write_text("meta_learners: [greedy]\nsettings: {length: 0.2, replicas: 1, width: 16, optimizer: adamw}")
+    space = tmp_path_factory.mktemp("space") / "s.yaml"
+    space.write_text(
+        "meta_learners: [greedy]\nsettings: {length: 0.2, replicas: 1, width: 16, augmentation.meet: true}"
+    )
 
     def on_trial(trial):
         workers.add(trial.worker)
-        time.sleep(0.7 * (len(workers) < 2))  # Or one worker could do them all before the other has started.
         # When the head reports, the other node is in the middle of a trial.
         if len(workers) == 2 and cluster.second.node_id[:8] not in trial.worker and not killed_after:
             cluster.remove_node(cluster.second, allow_graceful=False)
@@ -108,7 +127,8 @@ def test_a_node_dies_and_no_trial_is_lost_or_counted_twice(cluster, tmp_path, tm
     trials = store.trials()
     assert killed_after[0] < 38
     assert [trial.id for trial in trials] == list(range(40))
-    assert {trial.status for trial in trials} == {"finished", "stopped"}
+    assert [trial.error for trial in trials if trial.status == "failed"] == []
+    assert "stopped" in {trial.status for trial in trials}
     assert len(workers) == 2 and all(" gpu " in worker for worker in workers)
     assert (predictor.probabilities(X).argmax(1) == Y).mean() > 0.9
 
@@ -117,8 +137,10 @@ def test_a_node_dies_and_no_trial_is_lost_or_counted_twice(cluster, tmp_path, tm
     assert OnRay("cuda", 0.5, threading.Event()).gpus == 0.5
 
 
-def test_large_data_travels_through_the_object_store_and_gpus_are_shared(tmp_path):
-    (space := tmp_path / "space.yaml").write_text("settings: {length: 0.02, replicas: 1, depth: 0}")
+def test_large_data_travels_through_the_object_store_and_gpus_are_shared(tmp_path, meet):
+    (space := tmp_path / "space.yaml").write_text(
+        "settings: {length: 0.02, replicas: 1, depth: 0, augmentation.meet: true}"
+    )
     rng = np.random.default_rng(0)
     data = dataset(rng.random((110_000, 256), np.float32), rng.integers(2, size=110_000), s=np.arange(110_000) % 5)
     with ray_session.privately():
