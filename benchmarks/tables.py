@@ -8,6 +8,7 @@ from benchmarks.peers.harness import PLAIN
 from benchmarks.protocol import REFERENCE, markdown
 
 NAMES = {"only_a": "autobayes, model A only", "autogluon": "AutoGluon", "flaml": "FLAML", "pyriemann": "pyRiemann"}
+_HALF = "autobayes (half of an --adapt search)"
 KEYS = ["adapted", "system", "budget"]
 
 
@@ -34,7 +35,7 @@ def _with_rowwise_halves(runs):
     if "rowwise" not in runs:
         return runs
     halves = runs[runs["rowwise"].notna()]
-    changes = {"adapted": False, "system": "autobayes (half of an --adapt search)", "accuracy": halves["rowwise"]}
+    changes = {"adapted": False, "system": _HALF, "accuracy": halves["rowwise"]}
     return pd.concat([runs, halves.assign(estimate=halves["rowwise_estimate"], **changes)], ignore_index=True)
 
 
@@ -145,13 +146,13 @@ def _ours(runs):
 
 def _plot(table):
     drawing = figure(8, 3.4)
-    table = table.rename(index=lambda system: system.partition(" (")[0], level="system").dropna(subset="ratio")
+    table = table.drop(_HALF, level="system", errors="ignore").dropna(subset="ratio")
     systems = sorted(set(table.index.get_level_values("system")) - set(PLAIN))
     for ax, adapted in zip(drawing.subplots(1, 2, sharex=True, sharey=True), (False, True), strict=True):
         for system, rows in table[table.index.get_level_values("adapted") == adapted].groupby("system"):
             rows, colour = rows.sort_values("seconds"), f"C{systems.index(system)}" if system in systems else "grey"
             ax.plot(rows.seconds, rows.ratio, "o-", color=colour)
-            offset = (5, 6 if system == "only_a" else -3 if len(rows) == 1 else -12)
+            offset = (5, -3 if len(rows) == 1 else -12)
             ax.annotate(
                 _name(system, 0),
                 (rows.seconds.iloc[0], rows.ratio.iloc[0]),
@@ -160,8 +161,10 @@ def _plot(table):
                 color=colour,
                 fontsize=8,
             )
+        ax.plot(60, 1, "ks")
+        ax.annotate("reference, row-wise", (60, 1), (0, 7), textcoords="offset points", ha="center", fontsize=8)
         ax.axhline(1, color="grey", linestyle=":", linewidth=1)
         ax.set(xscale="log", xlim=(0.5, 200), xlabel="Seconds on two cores", title="Adapted" if adapted else "Row-wise")
         ax.xaxis.set_major_formatter("{x:g}")
-    drawing.axes[0].set_ylabel("Error, against AutoGluon's at 60 s")
+    drawing.axes[0].set_ylabel("Error ratio (lower is better)")
     return drawing
