@@ -102,6 +102,6 @@ def export(
             )
         else:
             lines.append(
-                ("On unseen groups", "not measured: that needs the training rows, with their labels and groups")
+                ("On held-out folds", "not measured: that needs the training rows, with their labels and groups")
             )
     print_table(lines)

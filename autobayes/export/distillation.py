@@ -29,7 +29,7 @@ _STRAY = 0.5
 
 
 class Loss(BaseModel, frozen=True):
-    """What distilling costs, on rows that neither the student nor, where its folds are known, the ensemble saw."""
+    """What distilling costs, on rows that a student was not taught. The ensemble's stack was fitted on every fold."""
 
     rows: int
     agreement: float
