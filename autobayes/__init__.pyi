@@ -31,6 +31,7 @@ from .nets.front_ends import register_front_end as register_front_end
 from .nets.layers import Block as Block
 from .nets.layers import channel_moments as channel_moments
 from .nets.layers import mean_where as mean_where
+from .nets.layers import means_by as means_by
 from .nets.layers import normal as normal
 from .nets.layers import uniform as uniform
 from .nets.layers import without_gaps as without_gaps

@@ -1,4 +1,4 @@
-"""Means and covariance matrices."""
+"""Covariance matrices."""
 
 from collections.abc import Callable
 
@@ -23,12 +23,6 @@ def matrix_function(covariance: Tensor, function: Callable[[Tensor], Tensor]) ->
     values, vectors = torch.linalg.eigh((covariance / scale[..., None]).nan_to_num(0, 0, 0))
     result: Tensor = vectors * function(values.clamp(min=1e-7) * scale)[..., None, :] @ vectors.mT
     return result
-
-
-def means_by(x: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean row of each code that occurs, and each row's place among those means."""
-    _, place, counts = codes.unique(return_inverse=True, return_counts=True)
-    return x.new_zeros(len(counts), x.shape[1]).index_add_(0, place, x) / counts[:, None], place
 
 
 def logarithm(covariance: Tensor) -> Tensor:

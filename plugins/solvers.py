@@ -5,9 +5,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from autobayes import Hyperparameters, Range, Solver
-
-from .matrices import means_by
+from autobayes import Hyperparameters, Range, Solver, means_by
 
 _WIDEST_LEAD = 6.0
 """Of a class's logit over the mean logit, at that class's centre."""

@@ -96,7 +96,7 @@ def _taught(spec: NetworkSpec, predictor: Predictor, fold: int | None, x: Tensor
     targets = torch.from_numpy(predictor.of_encoded(lesson, fold))
     with initialising(0):
         student = Inference(spec)
-    student.scaler.fit(real)
+    student.scaler.fit(real, targets[: len(real)].argmax(1))
     lesson, is_convolutional = student.scaler(lesson), x.ndim > 2
     student.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimizer = torch.optim.AdamW(student.parameters(), weight_decay=0.01, fused=True)

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from autobayes.graphs.bayesian import LABEL, is_latent, is_measurement
 from autobayes.nets.encoders import ENCODERS, FixedEncoder
-from autobayes.nets.layers import Block, RankScaler, Scaler, joined, probabilities_of
+from autobayes.nets.layers import Block, joined, probabilities_of
 from autobayes.nets.nodes import NODES, NodeType
+from autobayes.nets.scalers import SCALERS
 from autobayes.nets.spec import NetworkSpec
 
 _INITIALISING = threading.RLock()
@@ -37,7 +38,7 @@ class Inference(nn.Module):
         for z in blueprint.latents:
             self.types[z] = NODES.create(architecture.latent, architecture.latent_size)
 
-        self.scaler = (RankScaler if architecture.scaling == "rank" else Scaler)(shapes.row)
+        self.scaler = SCALERS[architecture.scaling](shapes.row)
         self.parts = dict(zip(variables.measurements, map(list, shapes.parts), strict=False))
         self.read = {u for factor in self.factors for u in factor.inputs}
         # A measurement that is only decoded needs an encoder to take its decoder from, but not its weights.

@@ -3,12 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-_CLIP = 8.0
-_PIECES, _RANKED_ROWS = 8, 2048
 
 
 def normal(shape: Sequence[int], generator: torch.Generator) -> Tensor:
@@ -33,6 +29,12 @@ def probabilities_of(logits: Tensor) -> Tensor:
 def mean_where(values: Tensor, known: Tensor | None) -> Tensor:
     """The mean over the known rows, or over all of them when `known` is None."""
     return values.mean() if known is None else (values * known).sum() / known.sum().clamp(min=1)
+
+
+def means_by(x: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean row of each code that occurs, and each row's place among those means."""
+    _, place, counts = codes.unique(return_inverse=True, return_counts=True)
+    return x.new_zeros(len(counts), x.shape[1]).index_add_(0, place, x) / counts[:, None], place
 
 
 def channel_moments(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -76,56 +78,3 @@ class Block(nn.Module):
                 x = x * ((uniform(x.shape, generator) >= self.dropout) / (1 - self.dropout))
         out: Tensor = last(x)
         return out
-
-
-class Scaler(nn.Module):
-    """Standardises each column or channel, fills missing values with the mean, and clips outliers."""
-
-    mean: Tensor
-    scale: Tensor
-
-    def __init__(self, shape: Sequence[int]) -> None:
-        super().__init__()
-        per_channel = (shape[0], *[1] * (len(shape) - 1))
-        self.register_buffer("mean", torch.zeros(per_channel))
-        self.register_buffer("scale", torch.ones(per_channel))
-
-    def fit(self, x: Tensor) -> None:
-        self.mean[:], self.scale[:] = channel_moments(x)
-
-    def standardised(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) * self.scale).nan_to_num(0, 0, 0).clamp(-_CLIP, _CLIP)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.standardised(x)
-
-
-class RankScaler(Scaler):
-    """Then spreads each column of a table evenly, by a line through its quantiles, which undoes skew and long tails."""
-
-    knots: Tensor
-    slopes: Tensor
-    offset: Tensor
-
-    def __init__(self, shape: Sequence[int]) -> None:
-        super().__init__(shape)
-        self.register_buffer("knots", torch.zeros(_PIECES + 1, *shape))
-        self.register_buffer("slopes", torch.zeros(_PIECES, *shape))
-        self.register_buffer("offset", torch.zeros(*shape))
-
-    def fit(self, x: Tensor) -> None:
-        super().fit(x)
-        x = x[:_RANKED_ROWS]
-        self.knots[:] = torch.from_numpy(np.quantile(self.standardised(x), np.linspace(0, 1, _PIECES + 1), 0))
-        widths = self.knots.diff(dim=0)
-        self.slopes[:] = torch.where(widths > 1e-6, 1 / widths, 0)
-        self.offset.zero_()
-        mean, inverse_spread = channel_moments(self.forward(x))
-        self.slopes *= inverse_spread
-        self.offset[:] = -mean * inverse_spread
-
-    def forward(self, x: Tensor) -> Tensor:
-        z, ranks, knots = self.standardised(x), self.offset, self.knots.unbind(-2)
-        for (low, high), slope in zip(pairwise(knots), self.slopes.unbind(-2), strict=True):
-            ranks = torch.addcmul(ranks, z.clamp(low, high) - low, slope)
-        return ranks

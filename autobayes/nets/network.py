@@ -86,7 +86,7 @@ class Network(nn.Module):
 
     def fit_statistics(self, sample: Batch, codes: Tensor) -> None:
         """Fill the buffers that describe a fold, from a sample of its rows and the codes of them all."""
-        self.inference.scaler.fit(sample.x)
+        self.inference.scaler.fit(sample.x, sample.codes[:, 0])
         for augmentation in self.augmenters:
             augmentation.fit(self.inference.scaler(sample.x), sample.codes[:, 0], sample.groups)
         if self.blueprint.class_mix:

@@ -17,7 +17,7 @@ class Architecture(Settings, frozen=True):
     latent: Component = Component("deterministic")
     censor: Component | None = Component("adversary")
     augmentations: tuple[Component, ...] = ()
-    scaling: Literal["standard", "rank"] = "standard"
+    scaling: Literal["standard", "rank", "relevance"] = "standard"
     width: int = Field(default=64, ge=1, le=4096)
     depth: int = Field(default=1, ge=0, le=16)
     """Hidden layers in a block that reads a measurement."""

@@ -12,6 +12,7 @@ from autobayes.nets.censors import CENSORS
 from autobayes.nets.encoders import ENCODERS
 from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.nets.nodes import NODES
+from autobayes.nets.scalers import SCALERS
 from autobayes.nets.spec import Architecture, LossWeights, Settings
 from autobayes.plugin import Choice, Hyperparameter, Plugin, Range, Value
 from autobayes.search.settings import validated
@@ -22,7 +23,7 @@ from autobayes.training.trainer import Training
 Point = dict[str, Value]
 
 _CORE: dict[str, Hyperparameter] = {
-    "scaling": Choice("standard", "rank"),
+    "scaling": Choice(*SCALERS),
     "width": Choice(64, 32, 128),
     "depth": Choice(1, 0, 2),
     "head_depth": Choice(0, 1),

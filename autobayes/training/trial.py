@@ -189,7 +189,7 @@ def _solve_all(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int, pac
         width = max(network.width(network.encoders), rows.x[0].numel())
         most = min(_SOLVED_ROWS, max(_SOLVED_CELLS // width, min(_SOLVED_ROWS // 10, _MOST_CELLS // width)))
         sample = Batch(*(field.cpu() for field in take(rows, sample_of(pool[labelled[pool]], most, seed + i))))
-        network.scaler.fit(sample.x[: _sample_size(rows)])
+        network.scaler.fit(sample.x[: _sample_size(rows)], sample.codes[: _sample_size(rows), 0])
         states.append(solved(network, sample, recipe.training.solver, seed + i))
     return {name: torch.cat([state[name] for state in states]).to(rows.x.device) for name in states[0]}
 

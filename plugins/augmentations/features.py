@@ -5,9 +5,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from autobayes import Augmentation, Hyperparameters, Range, normal
-
-from ..matrices import means_by
+from autobayes import Augmentation, Hyperparameters, Range, means_by, normal
 
 _DIRECTIONS = 32
 

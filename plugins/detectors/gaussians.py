@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor
 
-from autobayes import Activations, Detector, State
-
-from ..matrices import means_by
+from autobayes import Activations, Detector, State, means_by
 
 _MOST_DIMENSIONS = 512
 _SMALLEST_SPREAD = 0.05

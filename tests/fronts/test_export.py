@@ -29,9 +29,14 @@ def test_a_table_model_with_every_kind_of_member(tmp_path):
     (x, y, s), (new, _, _) = people(groups=3), people(seed=1)
     x, new = (np.insert(a, 1, 7, axis=1) for a in (x, new))
     new[0, 0], new[1, 2] = np.nan, np.inf
-    portfolio = [{"encoder": "forest"}, {"encoder": "kernel", "scaling": "rank"}, {"graph": "Es", "optimizer": "vogn"}]
+    portfolio = [
+        {"encoder": "forest"},
+        {"encoder": "boosting"},
+        {"encoder": "kernel", "scaling": "rank", "encoder.kernel.linear": True},
+        {"graph": "Es", "optimizer": "vogn", "scaling": "relevance"},
+    ]
     model = fitted(tmp_path, x, np.array(["no", "yes"])[y], s, portfolio)
-    assert len(model.summary_.members) == 4
+    assert len(model.summary_.members) == 5
     assert not model.export(tmp_path / "m.onnx").checked_on_real_rows
     p, facts = answers(tmp_path / "m.onnx", new)
     np.testing.assert_allclose(p, model.predict_proba(new), atol=1e-4)

@@ -43,7 +43,8 @@ def test_the_paper_preset_is_models_a_to_k_in_both_forms_and_then_ends():
 
 def test_the_exhaustive_preset_tries_every_network():
     listed = {design.blueprint.key for design in distinct_designs(Variables(), "all")}
-    found = proposals(Domain(load_space("exhaustive"), traits()), len(listed) + 16)
+    domain = Domain(load_space("exhaustive"), traits())
+    found = proposals(domain, len(listed) + len(domain.portfolio))
     assert listed <= {candidate.recipe.network.blueprint.key for candidate in found}
 
 

@@ -1,17 +1,21 @@
 import numpy as np
 import pytest
 import torch
-from autobayes_plugins.encoders.fixed import Forest, Kernel
+from autobayes_plugins.encoders.kernel import Kernel
+from autobayes_plugins.encoders.trees import Boosting, Forest
 from autobayes_plugins.solvers import Discriminant
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import rankdata
+from scipy.special import softmax
+from scipy.stats import f_oneway, rankdata
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.tree import ExtraTreeClassifier
+from sklearn.tree import DecisionTreeRegressor, ExtraTreeClassifier
 
 from autobayes.nets.inference import initialising
-from autobayes.nets.layers import RankScaler, channel_moments
+from autobayes.nets.layers import channel_moments
+from autobayes.nets.scalers import RankScaler, RelevanceScaler
 from autobayes.training.trial import run_trial
 from tests.helpers import dataset, prepare
 
@@ -36,6 +40,14 @@ def test_random_features_approach_the_gaussian_kernel():
     np.testing.assert_allclose(np.corrcoef(kernel(x)), rbf_kernel(x, gamma=1 / 8), atol=0.04)
 
 
+def test_linear_features_add_the_kernels_own_slope_at_zero():
+    with initialising(0):
+        x, kernel = torch.randn(2000, 4), Kernel((4,), 2, features=1000, frequency=0.7, linear=True)
+    waves, inputs = kernel(x).split([1000, 4], 1)
+    expected = 0.7**2 / 4 * (x[:9] @ x[:9].T)
+    np.testing.assert_allclose(inputs[:9] @ inputs[:9].T / (1000 * waves.var()), expected, rtol=0.05, atol=1e-3)
+
+
 def test_the_forest_votes_as_its_trees_do(monkeypatch):
     trees, fit = [], ExtraTreeClassifier.fit
     monkeypatch.setattr(ExtraTreeClassifier, "fit", lambda self, *data: trees.append(fit(self, *data)) or self)
@@ -48,7 +60,7 @@ def test_the_forest_votes_as_its_trees_do(monkeypatch):
     )
 
 
-@pytest.mark.parametrize("encoder", ["kernel", "forest"])
+@pytest.mark.parametrize("encoder", ["kernel", "forest", "boosting"])
 def test_fixed_encoders_learn_what_no_line_can(encoder):
     x = np.random.default_rng(0).normal(size=(600, 2))
     y = x[:, 0] * x[:, 1] > 0
@@ -60,7 +72,7 @@ def test_fixed_encoders_learn_what_no_line_can(encoder):
 def test_rank_scaling_follows_the_ranks_and_keeps_ties():
     rng = np.random.default_rng(0)
     x = torch.tensor(np.stack([rng.lognormal(0, 1.5, 1000), rng.random(1000) < 0.03, np.ones(1000)], 1)).float()
-    (scaler := RankScaler((3,))).fit(x)
+    (scaler := RankScaler((3,))).fit(x, torch.zeros(len(x)))
     z = scaler(x).numpy()
     assert np.corrcoef(z[:, 0], rankdata(x[:, 0]))[0, 1] > 0.99
     assert np.corrcoef(z[:, 1], x[:, 1])[0, 1] > 0.999
@@ -74,3 +86,43 @@ def test_moments_hold_in_any_units(exponent, has_gaps):
     mean, inverse = channel_moments(torch.from_numpy(x))
     np.testing.assert_allclose(mean[:, 0], np.nanmean(x, (0, 2), float), rtol=1e-5)
     np.testing.assert_allclose(1 / inverse[:, 0], np.nanstd(x.astype(float), (0, 2)), rtol=1e-4)
+
+
+def test_relevance_scaling_follows_the_analysis_of_variance():
+    rng = np.random.default_rng(0)
+    y = rng.choice(3, 600, p=[0.6, 0.3, 0.1])
+    x = (rng.standard_normal((600, 4)) + y[:, None] * [0, 0.3, 1, 3]) * [1e3, 1, 1e-3, 5]
+    f = f_oneway(*(x[y == c] for c in range(3))).statistic
+    explained = 2 * f / (2 * f + 597)
+    expected = explained + 0.1 * explained.mean()
+    (scaler := RelevanceScaler((4,))).fit(torch.tensor(x).float(), torch.tensor(y))
+    assert scaler(torch.tensor(x).float()).var(0).numpy() == pytest.approx(expected / expected.mean(), rel=0.01)
+
+    (scaler := RelevanceScaler((4,))).fit(torch.tensor(x).float(), torch.full((600,), -1))
+    assert scaler.stretch.tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("classes", [3, 12])
+def test_boosting_takes_newton_steps_in_the_leaves_of_its_trees(monkeypatch, classes):
+    trees, fit = [], DecisionTreeRegressor.fit
+    monkeypatch.setattr(DecisionTreeRegressor, "fit", lambda self, *data: trees.append(fit(self, *data)) or self)
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=400)
+    x = (y + rng.normal(size=400)).astype(np.float32)[:, None]
+    (boosting := Boosting((1,), classes, trees=5, rate=0.2)).fit(torch.tensor(x), torch.tensor(y), 0)
+
+    logits = np.tile(np.log(np.bincount(y) + 0.5), (400, 1))
+    for tree in trees:
+        p, leaves = softmax(logits, 1), tree.apply(x)
+        for rows in (leaves == leaf for leaf in set(leaves)):
+            step = (np.eye(classes)[y] - p)[rows].sum(0) / (2 + (p * (1 - p))[rows].sum(0))
+            logits[rows] += 0.2 * step.clip(-3, 3)
+    np.testing.assert_allclose(boosting(torch.tensor(x)), logits, atol=1e-4)
+
+
+def test_boosting_keeps_up_with_scikit_learn_on_rules_among_many_columns():
+    x = np.random.default_rng(0).normal(size=(3000, 80)).astype(np.float32)
+    y = (x[:, 70] > 0.5) * (x[:, 1] < 0) + (abs(x[:, 2]) > 1).astype(int)
+    (ours := Boosting((80,), 3)).fit(torch.tensor(x[:2000]), torch.tensor(y[:2000]), 0)
+    theirs = HistGradientBoostingClassifier(max_iter=10).fit(x[:2000], y[:2000]).score(x[2000:], y[2000:])
+    assert (ours(torch.tensor(x[2000:])).argmax(1).numpy() == y[2000:]).mean() > theirs - 0.03

@@ -9,7 +9,7 @@ from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.context import with_context
 from autobayes.graphs.named import named_design
 from autobayes.nets.front_ends import FRONT_ENDS
-from autobayes.nets.layers import Scaler
+from autobayes.nets.scalers import Scaler
 from autobayes.plugin import Component
 from autobayes.training.schedule import Allowance, GivenUp
 from autobayes.training.trial import run_trial
@@ -65,7 +65,7 @@ def test_units_flat_channels_gaps_and_an_average_reference_are_harmless(name, un
 
     def standardised(x):
         raw = features(name, x)
-        (scaler := Scaler(raw.shape[1:])).fit(raw)
+        (scaler := Scaler(raw.shape[1:])).fit(raw, torch.zeros(len(raw)))
         return scaler(raw)
 
     assert (standardised(x * np.float32(unit)) - standardised(x)).abs().mean() < 1e-3
