@@ -10,9 +10,9 @@ from autobayes.data.samples import Samples
 from autobayes.data.splits import make_split
 from autobayes.search.candidates import draw
 from autobayes.search.domain import Domain, Traits
-from autobayes.search.executor import prepare_thread
 from autobayes.search.space import Space
 from autobayes.training.batches import as_tensors
+from autobayes.training.hardware import prepare_thread
 from autobayes.training.schedule import Schedule
 from autobayes.training.trainer import train
 from autobayes.training.trial import build_members

@@ -9,6 +9,7 @@ import argparse
 import threading
 import time
 
+import numpy as np
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -91,6 +92,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=["stress", "qmnist"])
     parser.add_argument("--device", default="cpu", help="the product's device; the plain loop stays on the CPU")
+    parser.add_argument("--repeats", type=int, default=3, help="the two sides take turns, and medians are shown")
     arguments = parser.parse_args()
     print("| Set | Graph | Plain loop | Product | Ratio |\n|---|---|---|---|---|")
     for name in arguments.sets:
@@ -101,8 +103,12 @@ def main():
         for graph in ("A", "B", "Ez"):
             candidate = draw(domain, {"graph": graph})
             candidate = with_steps(candidate, min(candidate.recipe.training.steps, 1500))
-            plain = plain_loop(rows, split, candidate.recipe, 150 if name == "qmnist" else 1000) / epoch
-            ours = product(rows, split, candidate, arguments.device) / epoch
+            steps = 150 if name == "qmnist" else 1000
+            rates = [
+                (plain_loop(rows, split, candidate.recipe, steps), product(rows, split, candidate, arguments.device))
+                for _ in range(arguments.repeats)
+            ]
+            plain, ours = np.median(rates, 0) / epoch
             print(f"| {name} | {graph} | {plain:.3g} | {ours:.3g} | {ours / plain:.1f}x |", flush=True)
 
 

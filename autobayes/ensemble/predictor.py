@@ -1,7 +1,7 @@
 """The saved ensembles."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.nets.inference import initialising
 from autobayes.training.batches import shared_tensor
 from autobayes.training.committee import Committee
+from autobayes.training.hardware import cpu_workers, thread_pool
 from autobayes.training.population import State, part, prefixed
 from autobayes.training.views import Viewer
 
@@ -86,23 +87,28 @@ class Predictor:
         """Of the group that it is adapted to."""
         return self._part("group")
 
-    def _viewers(self, rows: Tensor, summaries: State) -> Iterator[Viewer]:
+    def _stretches(self, rows: Tensor) -> tuple[Tensor, ...]:
         manifest = self.manifest
         slots = max(len(lineup.slots) for lineup in manifest.ensembles.values())
         cells = max(math.prod(rows.shape[1:]), manifest.n_folds * slots * len(manifest.classes))
-        return (Viewer(stretch, summaries=summaries) for stretch in rows.split(max(1, _CELLS_AT_ONCE // cells)))
+        return rows.split(max(1, _CELLS_AT_ONCE // cells))
 
     def probabilities(self, x: Any) -> NDArray[np.float32]:
         """(rows, classes) for measurements as users give them."""
         return self.of_encoded(shared_tensor(self.manifest.inputs.encode(x)))
 
-    @torch.no_grad()
     def of_encoded(self, rows: Tensor, fold: int | None = None) -> NDArray[np.float32]:
         """The same for rows as the networks read them, or else one fold's row-wise answers."""
-        viewers = self._viewers(rows, self.summaries)
-        if fold is None:
-            return torch.cat([self.forward(viewer) for viewer in viewers]).numpy()
-        return torch.cat([self._by_fold(viewer, ["rowwise"])["rowwise"][fold] for viewer in viewers]).numpy()
+
+        @torch.no_grad()
+        def answer(stretch: Tensor) -> Tensor:
+            viewer = Viewer(stretch, summaries=self.summaries)
+            return self.forward(viewer) if fold is None else self._by_fold(viewer, ["rowwise"])["rowwise"][fold]
+
+        if len(stretches := self._stretches(rows)) == 1:
+            return answer(rows).numpy()
+        with thread_pool(min(len(stretches), cpu_workers())) as pool:
+            return torch.cat(list(pool.map(answer, stretches))).numpy()
 
     @cached_property
     def watch(self) -> Watch:
@@ -117,13 +123,13 @@ class Predictor:
         share, whole = 0.0, Viewer(rows)
         tensors = {name: t for name, t in self.tensors.items() if not name.startswith(("group.", "refinement."))}
         if "adapted" in manifest.ensembles:
-            rowwise = [self._by_fold(viewer, ["rowwise"])["rowwise"] for viewer in self._viewers(rows, {})]
+            rowwise = [self._by_fold(Viewer(stretch), ["rowwise"])["rowwise"] for stretch in self._stretches(rows)]
             share = trust(self.tensors["trust"].numpy(), torch.cat(rowwise, 1).numpy())
         for member in manifest.members.values():
             if share and member.view.is_adaptive:
                 whole(member.view)
         if share and manifest.refiner:
-            viewers = self._viewers(rows, whole.summaries)
+            viewers = (Viewer(stretch, summaries=whole.summaries) for stretch in self._stretches(rows))
             pieces = [(self._features(v), self._by_fold(v, ["adapted"])["adapted"].mean(0)) for v in viewers]
             features, p = (torch.cat(piece) for piece in zip(*pieces, strict=True))
             tensors |= prefixed("refinement", fit_refinement(features, p, tensors["mix"], manifest.refiner.balance))

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -12,12 +12,9 @@ from autobayes.data.splits import Split
 from autobayes.nets.network import Batch
 from autobayes.search.candidates import Candidate
 from autobayes.store.records import Stage
-from autobayes.training.hardware import find_devices, usable_cores
+from autobayes.training.hardware import cpu_workers, find_devices, thread_pool
 from autobayes.training.schedule import Allowance, Cancelled, GivenUp
 from autobayes.training.trial import Outcome, run_trial, viewer_of
-
-_MOST_THREADS_OF_TRIALS = 4
-"""Trials share the interpreter's lock between kernels, so further cores go to wider kernels instead."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +75,9 @@ class InProcess:
     def __init__(self, device: str, gpus_per_trial: float, stop: threading.Event, *, in_order: bool) -> None:
         """With `in_order`, results are handed over in the order of their jobs, which makes a run repeatable."""
         self.stop, self.in_order = stop, in_order
-        self.cores, self.devices, self.gpu_bytes = usable_cores(), find_devices(device), 0
+        self.devices, self.gpu_bytes = find_devices(device), 0
         if self.devices == ["cpu"]:
-            self.devices *= min(self.cores, _MOST_THREADS_OF_TRIALS)
+            self.devices *= cpu_workers()
         elif self.devices != ["mps"]:
             smallest = min(torch.cuda.get_device_properties(gpu).total_memory for gpu in self.devices)
             self.gpu_bytes = int(smallest * gpus_per_trial)
@@ -92,29 +89,20 @@ class InProcess:
         free = self.devices[:most]
         benches = {device: Workbench(rows, split, device) for device in set(free)}
         running: dict[Future[Result], tuple[Job, str]] = {}
-        threads = torch.get_num_threads()
-        pool = ThreadPoolExecutor(len(free), initializer=prepare_thread, initargs=(max(1, self.cores // len(free)),))
-        try:
-            while True:
-                while free and (job := source.next()):
-                    device = free.pop()
-                    running[pool.submit(benches[device].attempt, job, self.stop)] = job, device
-                if not running:
-                    return
-                done, _ = wait(list(running)[: 1 if self.in_order else None], return_when=FIRST_COMPLETED)
-                future = done.pop()
-                job, device = running.pop(future)
-                free.append(device)
-                if not isinstance(future.exception(), Cancelled):
-                    source.finished(job, replace(future.result(), worker=device))
-        except BaseException:
-            self.stop.set()
-            raise
-        finally:
-            pool.shutdown()
-            torch.set_num_threads(threads)
-
-
-def prepare_thread(threads: int) -> None:
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)  # Confident softmax outputs underflow, and denormal arithmetic is slow.
+        with thread_pool(len(free)) as pool:
+            try:
+                while True:
+                    while free and (job := source.next()):
+                        device = free.pop()
+                        running[pool.submit(benches[device].attempt, job, self.stop)] = job, device
+                    if not running:
+                        return
+                    done, _ = wait(list(running)[: 1 if self.in_order else None], return_when=FIRST_COMPLETED)
+                    future = done.pop()
+                    job, device = running.pop(future)
+                    free.append(device)
+                    if not isinstance(future.exception(), Cancelled):
+                        source.finished(job, replace(future.result(), worker=device))
+            except BaseException:
+                self.stop.set()
+                raise

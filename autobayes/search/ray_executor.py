@@ -16,10 +16,11 @@ from ray.tune.search import ConcurrencyLimiter, Searcher
 from autobayes.data.splits import Split
 from autobayes.errors import InputError, silenced
 from autobayes.nets.network import Batch
-from autobayes.search.executor import Job, JobSource, Result, Workbench, prepare_thread
+from autobayes.search.executor import Job, JobSource, Result, Workbench
 from autobayes.search.kinds import REGISTRIES
 from autobayes.search.ray_session import environment
 from autobayes.training.batches import shared_tensor
+from autobayes.training.hardware import prepare_thread
 
 _RETRIES = 3
 """For a trial whose worker dies. One that raises is not retried: it has failed."""

@@ -1,18 +1,47 @@
 """Cores, devices and number formats."""
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
 
 from autobayes.errors import InputError
 
+_MOST_WORKERS = 4
+"""Threads share the interpreter's lock between kernels, so further cores go to wider kernels instead."""
+
 
 def usable_cores() -> int:
     """torch's own count, which heeds OMP_NUM_THREADS, within this process's share of the machine."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(torch.get_num_threads(), allowed)
+
+
+def cpu_workers() -> int:
+    return min(usable_cores(), _MOST_WORKERS)
+
+
+def prepare_thread(cores: int) -> None:
+    torch.set_num_threads(cores)
+    torch.set_flush_denormal(True)  # Confident softmax outputs underflow, and denormal arithmetic is slow.
+    # glibc hands back to the system any block larger than the largest it has yet freed, up to 32 MB. Once one such
+    # has been freed, a step's tensors reuse their pages in place of faulting in new ones.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
+@contextmanager
+def thread_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that share the cores out among their kernels."""
+    before, each = torch.get_num_threads(), max(1, usable_cores() // workers)
+    pool = ThreadPoolExecutor(workers, initializer=prepare_thread, initargs=(each,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(before)
 
 
 def find_devices(name: str) -> list[str]:

@@ -93,3 +93,11 @@ def test_features_named_like_the_default_targets_are_kept(tiny_space):
     x, y, s = people()
     frame = pd.DataFrame(x, columns=["y", "s", "x", "z"])
     assert AutoBayesClassifier(trials=2, space=tiny_space).fit(frame, y, nuisance=s).score(frame, y) > 0.9
+
+
+def test_many_rows_are_predicted_in_threads_as_they_are_alone(model, monkeypatch):
+    x, threads = NEW, torch.get_num_threads()
+    whole = model.predict_proba(x)
+    monkeypatch.setattr("autobayes.ensemble.predictor._CELLS_AT_ONCE", 500)
+    np.testing.assert_allclose(model.predict_proba(x), whole, atol=1e-6)
+    assert torch.get_num_threads() == threads
