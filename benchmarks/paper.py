@@ -43,9 +43,9 @@ def column(data, split, budget):
         for learner in SPACE.meta_learners:
             stack = CrossFit(trials, predictions, data.y[folds.rows], folds.block, ACCURACY, [learner])
             found[learner] = ACCURACY.score(stack.y, stack.held_out())
-    return {name: f"{100 * value:.{2 if value > 0.97 else 1}f}".replace("nan", "") for name, value in found.items()} | {
-        "trials": str(len(trials))
-    }
+    cells = {name: f"{100 * value:.{2 if value > 0.97 else 1}f}".replace("nan", "") for name, value in found.items()}
+    steps = np.median([trial.measurements["steps"] for trial in trials.values()])
+    return cells | {"Trials": str(len(trials)), "Median steps": f"{steps:,.0f}"}
 
 
 def main():

@@ -74,7 +74,14 @@ class Domain:
         else:
             self.open["graph"] = Choice(*space.graphs)
             self.portfolio = [point for point in self.portfolio if point["graph"] in ("A", *space.graphs)]
-            self.portfolio += filter(None, (self._opening({"graph": name}) for name in space.graphs))
+            latents = self.limits.get("latent")
+            forms = [{"latent": kind} for kind in latents.values] if isinstance(latents, Choice) else [{}]
+            self.portfolio += filter(None, (self._opening({"graph": g} | form) for form in forms for g in space.graphs))
+
+    @property
+    def promised(self) -> int:
+        """A space that lists its graphs is owed a trial of each, so no trial may use up the others' time."""
+        return 1 if self.space.graphs == "all" else 1 + len(self.portfolio)
 
     def design(self, name: str) -> Design:
         return parse_design(POINTS[name][0] if name in POINTS else name, self.variables)

@@ -40,6 +40,8 @@ _CLOSING_SECONDS = 2.0
 """For the estimate, saving, and the interpreter's exit."""
 _RAY_CLOSING_SECONDS = 8.0
 """For Tune to release its workers, and a local Ray's processes to be killed."""
+_TRAINING_SHARE = 0.8
+"""Of the budget, roughly: the rest goes to starting, scoring and stacking."""
 
 
 def search(
@@ -129,8 +131,10 @@ def _train(run: Run, domains: list[Domain]) -> None:
     if run.split.n_folds == 1 and is_convolutional(draw(domains[0], {"graph": "A"}).recipe.network):
         screen_then_train(run, domains[0], sampler.samplers[False])
 
+    share = _TRAINING_SHARE * settings.budget * run.executor.workers / sum(domain.promised for domain in domains)
+
     def longest(candidate: Candidate) -> float:
-        return run.settings.budget / (4 if is_convolutional(candidate.recipe.network) else 7)
+        return min(share, settings.budget / (4 if is_convolutional(candidate.recipe.network) else 7))
 
     Round(run, sampler.propose, run.end, longest, observe=sampler.observe).play()
 

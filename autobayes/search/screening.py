@@ -67,13 +67,11 @@ def _own(trunk: Trial) -> Point:
 def _screen(run: Run, domain: Domain, trunk: Trial) -> None:
     """The trunk never saw the held-out groups, so heads on its features are scored honestly."""
     ledger, network = run.ledger, Recipe.model_validate(trunk.recipe).network
-    until = ledger.elapsed + _SCREENING_SHARE * run.end
     if run.stop.is_set() or len(ledger.trials) >= (run.settings.trials or float("inf")):
         return
     measurements = network.blueprint.variables.measurements
-    features = Committee(network, means(select(ledger.weights(trunk.id), slice(1)))).predict(run.rows.x, measurements)[
-        0
-    ]
+    first = Committee(network, means(select(ledger.weights(trunk.id), slice(1))))
+    features = first.predict(run.rows.x, measurements)[0]
     width = features.shape[1] // len(measurements)
     parts = tuple(tuple(range(i * width, (i + 1) * width)) for i in range(len(network.shapes.parts)))
     shapes = network.shapes.model_copy(update={"row": (features.shape[1],), "parts": parts})
@@ -88,14 +86,16 @@ def _screen(run: Run, domain: Domain, trunk: Trial) -> None:
     space = domain.space.model_copy(update={"settings": settings, "explore": 1.0})
     heads = Sampler(Domain(space, replace(domain.traits, modality="table", shapes=shapes)), run.settings.seed)
     seen = {trial.graph for trial in ledger.at("screen")}
+    listed = 0 if space.graphs == "all" else len(space.graphs)
     room = (run.settings.trials or 10**9) - 1 - _FINALISTS
 
     def untried() -> Candidate | None:
-        for _ in range(4 * _SCREENED_GRAPHS if len(seen) < min(_SCREENED_GRAPHS, max(room, 1)) else 0):
+        for _ in range(4 * _SCREENED_GRAPHS if len(seen) < min(listed or _SCREENED_GRAPHS, max(room, 1)) else 0):
             if (candidate := heads.propose()) and candidate.graph not in seen:
                 seen.add(candidate.graph)
                 return candidate
         return None
 
-    longest = _SCREENING_SHARE * run.end * run.executor.workers / 8
+    until = ledger.elapsed + _SCREENING_SHARE * run.end
+    longest = _SCREENING_SHARE * run.end * run.executor.workers / max(8, 1.5 * listed)
     Round(run, untried, until, lambda _: longest, "screen", heads.observe).play(run.rows._replace(x=features))

@@ -82,4 +82,5 @@ if __name__ == "__main__":
     name, seconds, seed, folder = sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4])
     with np.load(folder / "given.npz") as given:
         predictions, estimate = PEERS[name](given["x"], given["y"], given["s"], given["new"], seconds, seed, folder)
+        predictions = predictions.astype(given["y"].dtype)
     np.savez(folder / "answer.npz", predictions=predictions, estimate=estimate, seconds=time.monotonic() - STARTED)

@@ -11,9 +11,11 @@ from autobayes.data import splits
 from autobayes.errors import InputError
 from autobayes.nets.front_ends import FRONT_ENDS
 from autobayes.search.driver import search
+from autobayes.search.executor import Workbench
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
+from autobayes.training.hardware import cpu_workers
 from autobayes.training.solvers import SOLVERS
 from tests.helpers import dataset, people, recordings
 
@@ -170,7 +172,7 @@ def test_a_full_disk_stops_the_search_and_keeps_the_finished_trials(run, tmp_pat
 
 def test_a_run_in_which_everything_failed_can_be_resumed(run, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("autobayes.nets.layers.Scaler.fit", lambda *_: 1 / 0)
+        patch.setattr("autobayes.nets.scalers.Scaler.fit", lambda *_: 1 / 0)
         with pytest.raises(InputError, match=r"Every trial failed.*ZeroDivisionError"):
             run()
     _, trials = run(trials=16)
@@ -189,3 +191,12 @@ def test_a_tiny_group_beside_a_huge_one_still_gets_a_detector(run):
     predictor, _ = run(dataset(rng.normal(4 * y[:, None], 1, (len(s), 2)), y, s=s), trials=1)
     strange, usual = predictor.watch.scores(np.array([[40, -40], [0, 0]]))
     assert strange > usual
+
+
+def test_listed_graphs_share_the_budget(run, monkeypatch):
+    allowances, attempt = [], Workbench.attempt
+    monkeypatch.setattr(
+        Workbench, "attempt", lambda self, job, stop: allowances.append(job.allowance) or attempt(self, job, stop)
+    )
+    run(space="paper", trials=1, budget=1000)
+    assert 20 < 32 * allowances[0].training / cpu_workers() <= 1000
