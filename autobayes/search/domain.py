@@ -69,6 +69,8 @@ class Domain:
         self._keep_back()
         self._drop_solved(space.graphs != "all" and "A" not in space.graphs)
         self.portfolio = [point for point in map(self._opening, space.portfolio) if point]
+        self.promised = 1
+        """The trials that a list of graphs is owed. None of them may use up the others' time."""
         if space.graphs == "all":
             self.open |= self.genome.genes
         else:
@@ -77,11 +79,7 @@ class Domain:
             latents = self.limits.get("latent")
             forms = [{"latent": kind} for kind in latents.values] if isinstance(latents, Choice) else [{}]
             self.portfolio += filter(None, (self._opening({"graph": g} | form) for form in forms for g in space.graphs))
-
-    @property
-    def promised(self) -> int:
-        """A space that lists its graphs is owed a trial of each, so no trial may use up the others' time."""
-        return 1 if self.space.graphs == "all" else 1 + len(self.portfolio)
+            self.promised = len(forms) * len(space.graphs)
 
     def design(self, name: str) -> Design:
         return parse_design(POINTS[name][0] if name in POINTS else name, self.variables)
