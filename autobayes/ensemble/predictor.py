@@ -91,7 +91,7 @@ class Predictor:
         manifest = self.manifest
         slots = max(len(lineup.slots) for lineup in manifest.ensembles.values())
         cells = max(math.prod(rows.shape[1:]), manifest.n_folds * slots * len(manifest.classes))
-        return rows.split(max(1, _CELLS_AT_ONCE // cells))
+        return torch.split(rows, max(1, _CELLS_AT_ONCE // cells))
 
     def probabilities(self, x: Any) -> NDArray[np.float32]:
         """(rows, classes) for measurements as users give them."""

@@ -72,7 +72,8 @@ class Committee(nn.Module):
                     block.layers[j] = _StackedLinear(*(state[f"blocks.{i}.layers.{j}.{n}"] for n in ("weight", "bias")))
         others = [] if self.stacked else [network_of(spec, state, i) for i in range(1, self.size)]
         self.networks = nn.ModuleList([first, *others])
-        cells = max(spec.architecture.width, math.prod(spec.shapes.row), *first.widths.values())
+        nodes = (node for factor in first.factors for node in (*factor.inputs, *factor.nodes))
+        cells = max(spec.architecture.width, math.prod(spec.shapes.row), *(first.widths[node] for node in nodes))
         self.rows_at_once = max(
             32, _CELLS_AT_ONCE // (cells * (self.size if self.stacked else 1 + 3 * is_convolutional(spec)))
         )

@@ -1,9 +1,9 @@
 """Cores, devices and number formats."""
 
 import os
-from collections.abc import Iterator
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -12,6 +12,7 @@ from autobayes.errors import InputError
 
 _MOST_WORKERS = 4
 """Threads share the interpreter's lock between kernels, so further cores go to wider kernels instead."""
+_COUNTING = threading.Lock()
 
 
 def usable_cores() -> int:
@@ -32,16 +33,18 @@ def prepare_thread(cores: int) -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
-@contextmanager
-def thread_pool(workers: int) -> Iterator[ThreadPoolExecutor]:
+def thread_pool(workers: int) -> ThreadPoolExecutor:
     """Threads that share the cores out among their kernels."""
-    before, each = torch.get_num_threads(), max(1, usable_cores() // workers)
-    pool = ThreadPoolExecutor(workers, initializer=prepare_thread, initargs=(each,))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(before)
+    return ThreadPoolExecutor(workers, initializer=_prepare_worker, initargs=(max(1, usable_cores() // workers),))
+
+
+def _prepare_worker(cores: int) -> None:
+    """torch also hands a thread's count on to every later thread of the process, so another thread puts that back."""
+    with _COUNTING:
+        restore = threading.Thread(target=torch.set_num_threads, args=(torch.get_num_threads(),))
+        prepare_thread(cores)
+        restore.start()
+        restore.join()
 
 
 def find_devices(name: str) -> list[str]:

@@ -27,7 +27,7 @@ _SAMPLE_ROWS, _FITTED_ROWS, _MOST_CELLS = 8192, 600, 2**25
 _SOLVED_ROWS, _SOLVED_CELLS = 30_000, 2**22
 _MONITORED_ROWS = 2000
 _FEWEST_STEPS = 20
-_VIEW_SHARE = 0.7
+_SHARE_OF_A_PIECE = 0.7
 _UNLIMITED = Allowance()
 
 
@@ -80,14 +80,7 @@ def run_trial(
     """
     start, stop = time.monotonic(), stop or threading.Event()
 
-    def pace(done: float) -> None:
-        if stop.is_set():
-            raise Cancelled
-        spent = time.monotonic() - start
-        if not allowance.must_finish and spent > _VIEW_SHARE * allowance.total * min(1, done + 0.1):
-            raise GivenUp("it would not be ready in time")
-
-    rows = rows._replace(x=(viewer or viewer_of(rows))(recipe.view, pace))
+    rows = rows._replace(x=(viewer or viewer_of(rows))(recipe.view, _pace(allowance, start, stop)))
     deadline = min(time.monotonic() + allowance.training, start + allowance.total)
     replicas, n_folds = recipe.training.replicas, split.n_folds
     size = n_folds * replicas
@@ -124,7 +117,7 @@ def run_trial(
         return {name: torch.cat([state[name] for state in states]) for name in states[0]}, min(steps)
 
     if not recipe.training.steps:
-        state, steps = _solve_all(rows, pools, recipe, seed, pace), 0
+        state, steps = _solve_all(rows, pools, recipe, seed, _pace(allowance, start, stop)), 0
     else:
         state, steps = _within_memory(train_all, 1 if is_convolutional(recipe.network) else size)
     state, diverged = _survivors(state, replicas)
@@ -148,6 +141,20 @@ def run_trial(
     )
     shipped = select(state, slice(-size, None))
     return Outcome({name: t.cpu().contiguous() for name, t in shipped.items()}, predictions, measurements)
+
+
+def _pace(allowance: Allowance, trial_start: float, stop: threading.Event) -> Pace:
+    """For a piece of work that begins now. It is given up once its speed shows that it would leave too little time."""
+    start = time.monotonic()
+    seconds = _SHARE_OF_A_PIECE * (trial_start + allowance.total - start)
+
+    def pace(done: float) -> None:
+        if stop.is_set():
+            raise Cancelled
+        if not allowance.must_finish and time.monotonic() - start > seconds * min(1, done + 0.1):
+            raise GivenUp("it would not be ready in time")
+
+    return pace
 
 
 def build_members(rows: Batch, pools: list[Indices], recipe: Recipe, seed: int) -> tuple[list[Network], list[Feed]]:

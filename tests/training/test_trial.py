@@ -1,3 +1,5 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 
@@ -10,8 +12,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from autobayes.training import schedule as schedules
 from autobayes.training.batches import Feed, batches
 from autobayes.training.committee import Committee
+from autobayes.training.hardware import thread_pool, usable_cores
 from autobayes.training.population import select
-from autobayes.training.schedule import Schedule
+from autobayes.training.schedule import Allowance, Schedule
 from autobayes.training.trainer import train
 from autobayes.training.trial import build_members, run_trial
 from tests.helpers import dataset, people, prepare
@@ -143,3 +146,25 @@ def test_rows_with_neither_label_nor_group_reach_only_the_networks_that_ship():
     used, unused = (run_trial(*prepare(data, {"graph": "B"}, length=0.1, unlabelled=u), seed=0) for u in (1, 0))
     np.testing.assert_array_equal(used.predictions, unused.predictions)
     assert not torch.equal(used.weights["blocks.0.layers.0.weight"], unused.weights["blocks.0.layers.0.weight"])
+
+
+def test_a_pool_leaves_the_thread_count_of_other_threads_alone():
+    def count():
+        torch.ones(2**17).exp()
+        return torch.get_num_threads()
+
+    with ThreadPoolExecutor(1) as earlier, thread_pool(64) as pool, ThreadPoolExecutor(1) as later:
+        usual = earlier.submit(count).result()
+        assert pool.submit(count).result() == max(1, usable_cores() // 64)
+        assert later.submit(count).result() == usual
+
+
+def test_a_slow_front_end_is_not_counted_against_the_solver():
+    rows, split, recipe = prepare(DATA, {"graph": "A", "solver": "discriminant"})
+
+    def slow(view, pace):
+        time.sleep(1)
+        return rows.x
+
+    outcome = run_trial(rows, split, recipe, seed=0, allowance=Allowance(total=12), viewer=slow)
+    assert (outcome.predictions.argmax(1) == Y[split.rows]).mean() > 0.9
