@@ -1,13 +1,13 @@
 """Time and peak memory of every command and API call, on small and large simulated inputs."""
 
 import argparse
-import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +53,12 @@ def write(home, name):
     np.savez(home / "b.npz", x=3 * arrays["x"][:200])
 
 
+def apart(function, *arguments):
+    """Arrays live in processes of their own, since a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def timed(home, words):
     """Seconds, and gigabytes at the peak."""
     start, command = time.monotonic(), [sys.executable, "-m", "autobayes", *words.split()]
@@ -87,17 +93,12 @@ def main():
     arguments, columns = parser.parse_args(), {}
     for name in arguments.cases:
         _, (rows, features, groups), options = CASES[name]
-        # Arrays live in processes of their own, since a child's peak memory starts from its parent's.
-        with tempfile.TemporaryDirectory() as home, multiprocessing.Pool(1, maxtasksperchild=1) as pool:
-            pool.apply(write, (Path(home), name))
-            found = {
-                "Options": f"`{options}`",
-                "`search`": timed(home, f"search a.npz --nuisance s --out run {options}"),
-            }
-            if not arguments.search_only:
-                found |= {f"`{words.split()[0]}`": timed(home, words) for words in COMMANDS} | pool.apply(
-                    api, (Path(home),)
-                )
+        with tempfile.TemporaryDirectory() as home:
+            apart(write, Path(home), name)
+            found = {"Options": f"`{options}`"}
+            for words in (f"search a.npz --nuisance s --out run {options}", *COMMANDS * (not arguments.search_only)):
+                found[f"`{words.split()[0]}`"] = timed(home, words)
+            found |= {} if arguments.search_only else apart(api, Path(home))
         columns[f"{rows:,} x {features:,}{' x 480' * (name == 'eeg')}; {groups:,} groups"] = found
     print("| | " + " | ".join(columns) + " |\n" + "|---" * (1 + len(columns)) + "|")
     for row in dict.fromkeys(row for found in columns.values() for row in found):

@@ -63,7 +63,7 @@ def publish(results, folder):
             ]
             for (_, system, budget), row in rows.sort_values("ratio").iterrows()
         ]
-        reference = ["AutoGluon, 60 s (reference)", *(REFERENCE.get(name, np.nan) for name in accuracy), "1.00", "", ""]
+        reference = ["The reference (given)", *(REFERENCE.get(name, np.nan) for name in accuracy), "1.00", "", ""]
         headings = ["System", *accuracy.columns, "Error ratio", "Estimate's miss", "Seconds"]
         sections += [
             "## Adapted" if adapted else "## Row-wise",
