@@ -8,8 +8,8 @@ portfolio:
   - {when: signal, front_end: statistics, second_front_end: band_power, solver: discriminant}
   - {when: [signal, adapt], front_end: covariance, alignment: recentre, adapter: none, solver: discriminant}
   - {when: table, solver: discriminant, scaling: relevance}
-  - {when: table, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.0}, scaling: relevance}
   - {when: table, graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation.noise: true}
+  - {when: table, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.0}, scaling: relevance}
   - {when: table, solver: discriminant, solver.discriminant.shrinkage: 0.03, scaling: rank}
   - {when: table, encoder: boosting}
   - {encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}

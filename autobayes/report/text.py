@@ -62,7 +62,7 @@ def summary_lines(summary: Summary) -> Lines:
         lines.append(
             (
                 "A random split",
-                f"would credit one plain classifier with {random}, where it gets {grouped} on unseen groups",
+                f"would credit the first, untuned trial with {random}, where it gets {grouped} on unseen groups",
             )
         )
     if summary.over_model_a:

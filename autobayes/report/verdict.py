@@ -20,7 +20,7 @@ def verdict(summary: Summary) -> list[tuple[str, str]]:
             if points >= 0.05
             else "would not have flattered the result"
         )
-        grounds = f"One plain classifier scores {random} on random rows, and {grouped} on unseen groups."
+        grounds = f"The first, untuned trial scores {random} on random rows, and {grouped} on unseen groups."
         found.append((f"A random split {finding}.", grounds))
     elif summary.unseen_groups:
         found.append(("What a random split would have claimed was not measured.", "The trial for it did not finish."))

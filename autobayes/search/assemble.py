@@ -15,18 +15,20 @@ from autobayes.ensemble.metrics import class_prior
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.results import Adaptation, MemberSummary, Summary
 from autobayes.ensemble.trust import fit_trust
+from autobayes.errors import listing
 from autobayes.nets.layers import channel_moments
 from autobayes.ood.detectors import Chain
 from autobayes.search.adaptation import plan_adaptation
 from autobayes.search.guarding import fit_guard
 from autobayes.search.rounds import Run
+from autobayes.search.space import Space
 from autobayes.store.records import Trial, ranked
 from autobayes.training.population import prefixed
 from autobayes.training.trial import Recipe
 
 
 def assemble(
-    run: Run, data: Dataset, learners: Sequence[str], detector: Chain, seconds: float, source: Source
+    run: Run, data: Dataset, space: Space, learners: Sequence[str], detector: Chain, seconds: float, source: Source
 ) -> Predictor:
     """Meta-learners after the first compete only if their nested fits take less than `seconds`."""
     ledger, split, metric, deadline = run.ledger, run.split, run.ledger.metric, time.monotonic() + seconds
@@ -89,7 +91,7 @@ def assemble(
         failed=sum(trial.status == "failed" for trial in ledger.trials),
         graphs=len({trial.graph for trial in finished}),
         seconds=ledger.elapsed,
-        notes=data.notes + split.notes,
+        notes=data.notes + split.notes + _untried(space, finished),
     )
     group_folds = np.full(len(levels) + 1, -1)
     if groups and run.settings.split == "group":
@@ -113,3 +115,9 @@ def assemble(
         summary=summary,
     )
     return Predictor(manifest, tensors | detectors, sample)
+
+
+def _untried(space: Space, finished: Sequence[Trial]) -> tuple[str, ...]:
+    tried = {trial.settings.get("graph") for trial in finished}
+    missed = [] if space.graphs == "all" else [graph for graph in space.graphs if graph not in tried]
+    return (f"The space lists {listing(missed)}, but no such trial finished. Search for longer.",) if missed else ()

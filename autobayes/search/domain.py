@@ -8,7 +8,7 @@ from typing import Any
 from autobayes.data.dataset import Dataset
 from autobayes.data.schema import Modality
 from autobayes.data.targets import UNKNOWN
-from autobayes.errors import InputError
+from autobayes.errors import InputError, listing
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.blueprint import Design
 from autobayes.graphs.genome import Genome
@@ -74,6 +74,7 @@ class Domain:
         if space.graphs == "all":
             self.open |= self.genome.genes
         else:
+            self._check_trainable(space.graphs)
             self.open["graph"] = Choice(*space.graphs)
             self.portfolio = [point for point in self.portfolio if point["graph"] in ("A", *space.graphs)]
             latents = self.limits.get("latent")
@@ -121,6 +122,13 @@ class Domain:
         keep("encoder", lambda value: modality == "table" or ENCODERS.get(value).continuous)
         if "none" in self.open["encoder"]:
             raise InputError(f"None of the space's encoders reads a {modality}.")
+
+    def _check_trainable(self, graphs: list[str]) -> None:
+        encoders = self.open["encoder"]
+        assert isinstance(encoders, Choice)
+        others = [graph for graph in graphs if not self.design(graph).blueprint.is_plain]
+        if others and all(issubclass(ENCODERS.get(str(name)), FixedEncoder) for name in encoders.values):
+            raise InputError(f"Only model A can use {encoders}. Add an encoder such as dense for {listing(others)}.")
 
     def _limits_rule_out_solving(self) -> bool:
         """A solved model has no hidden layer, optimiser or augmentation."""

@@ -94,9 +94,8 @@ def search(
             return saved
         # A repeatable run must not depend on how fast meta-learners happen to be fitted.
         left = run.end + stacking - ledger.elapsed
-        predictor = assemble(
-            run, data, learners, detector, left if settings.trials else min(stacking, left) / 2, source or Source()
-        )
+        seconds = left if settings.trials else min(stacking, left) / 2
+        predictor = assemble(run, data, space, learners, detector, seconds, source or Source())
         folder.save_predictor(predictor)
         log(f"Saved the ensemble in {folder.path}")
     return predictor

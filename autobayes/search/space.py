@@ -46,4 +46,8 @@ def load_space(name: str) -> Space:
         raise InputError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
         raise InputError(f"{name} must hold keys such as `graphs:` and `settings:`.")
-    return validated(Space, yaml.safe_load(known["default"]) | content, name)
+    space = validated(Space, yaml.safe_load(known["default"]) | content, name)
+    if space.graphs == "all" or "portfolio" in content:
+        return space
+    # The graphs that were asked for go before a portfolio that was not.
+    return space.model_copy(update={"portfolio": [{"graph": graph} for graph in space.graphs] + space.portfolio})

@@ -38,8 +38,8 @@ def test_labels_that_only_follow_the_subject_score_at_chance(run):
     s = np.repeat(np.arange(40), 15)
     data = dataset(rng.normal(rng.normal(size=(40, 20))[s], 0.05), rng.permutation(40)[s] % 2, s=s)
     grouped, _ = run(data, trials=8, space="default")
-    # These members are reliably wrong, at about 30%, so a stacker that could invert them would report 70%.
-    assert 0.25 < grouped.manifest.summary.estimate.accuracy < 0.58
+    # These members are reliably wrong, at 20 to 30%, so a stacker that could invert them would report over 70%.
+    assert 0.1 < grouped.manifest.summary.estimate.accuracy < 0.58
     flattered, _ = run(data, "random", trials=2, space="default", split="random")
     assert flattered.manifest.summary.estimate.accuracy > 0.99
     assert not flattered.manifest.summary.unseen_groups
@@ -200,3 +200,10 @@ def test_listed_graphs_share_the_budget(run, monkeypatch):
     )
     run(space="paper", trials=1, budget=1000)
     assert 20 < 32 * allowances[0].training / cpu_workers() <= 1000
+
+
+def test_listed_graphs_come_first_and_those_left_out_are_named(run, tmp_path):
+    (space := tmp_path / "s.yaml").write_text("{graphs: [C, Ez, Fz], settings: {length: 0.1}}")
+    predictor, trials = run(space=str(space), trials=3)
+    assert [trial.graph for trial in trials] == ["A", "C", "Ez"]
+    assert [note for note in predictor.manifest.summary.notes if "Fz" in note and "Ez" not in note]

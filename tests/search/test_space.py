@@ -98,6 +98,7 @@ def test_a_users_limits_bind_the_portfolio_too(tmp_path):
         ("settings: {censor: adversery}", "Use one of: adversary"),
         ("settings: {dropout: {low: 0.5, high: 0.1}}", "low <= high"),
         ("settings: {dropout: {low: 0.1, hihg: 0.5}}", "Did you mean 'high'"),
+        ("{graphs: [B], settings: {encoder: boosting}}", "Only model A can use boosting"),
         ("graphs: [Q]", "no graph named 'Q'"),
         ("graphs: [A", "not valid YAML"),
     ],
