@@ -1,4 +1,5 @@
 from .data.epochs import joined as joined
+from .data.long_tables import windows as windows
 from .data.named import DataSource as DataSource
 from .data.named import Part as Part
 from .data.named import fetch as fetch
@@ -6,7 +7,6 @@ from .data.named import fetch_zip as fetch_zip
 from .data.named import register_dataset as register_dataset
 from .data.samples import Samples as Samples
 from .data.windows import window_starts as window_starts
-from .data.windows import windows as windows
 from .data.windows import windows_at as windows_at
 from .ensemble.stack import MetaLearner as MetaLearner
 from .ensemble.stack import register_meta_learner as register_meta_learner

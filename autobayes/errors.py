@@ -4,8 +4,10 @@ import difflib
 import importlib
 import logging
 import shlex
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,18 @@ from typing import Any
 
 class InputError(ValueError):
     """A mistake in the data, options or plugins. The message names the cause and the fix."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An exception as text, which can be stored, or sent from a worker."""
+
+    error: str
+    traceback: str
+
+    @classmethod
+    def of(cls, error: Exception) -> "Fault":
+        return cls(f"{type(error).__name__}: {error}", "".join(traceback.format_exception(error)))
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

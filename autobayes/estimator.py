@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.building import Roles, build_dataset
+from autobayes.data.cells import find_column
 from autobayes.data.epochs import as_samples
-from autobayes.data.samples import Samples, find_column
-from autobayes.data.schema import Modality
+from autobayes.data.measurements import Modality
+from autobayes.data.samples import Samples
 from autobayes.ensemble.applying import conformed
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError
@@ -27,7 +28,8 @@ from autobayes.report.text import summary_lines
 from autobayes.search.driver import search
 from autobayes.search.settings import SearchSettings, validated
 from autobayes.store.database import TrialStore
-from autobayes.store.folder import RunFolder, write_atomically
+from autobayes.store.folder import RunFolder
+from autobayes.store.outputs import Outputs, write_atomically
 from autobayes.store.records import ranked
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     space : a preset's name, or the path of a YAML file.
     latents : how many latent nodes the graphs may have, in place of the space's number.
     measurements : named groups of columns or channels, each to be its own node.
+    keep : what the audit must leave as it is: clock columns, a nuisance whose ids stand as written, or "copies".
     adapt : also train models that adapt to a group, for the method `adapt`.
     rate : a signal's sampling rate in hertz, if it is known.
     modality : "signal" or "image", where the shape of X leaves doubt.
@@ -72,6 +75,7 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         space: str | os.PathLike[str] = "default",
         latents: int | None = None,
         measurements: Mapping[str, Sequence[str | int]] | None = None,
+        keep: Sequence[str | int] | None = None,
         adapt: bool = False,
         rate: float | None = None,
         modality: Modality | None = None,
@@ -88,6 +92,7 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.space = space
         self.latents = latents
         self.measurements = measurements
+        self.keep = keep
         self.adapt = adapt
         self.rate = rate
         self.modality = modality
@@ -119,17 +124,15 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         x = samples.x
         if isinstance(x, pd.DataFrame):
             x = x.drop(columns=[name for name in columns if name in x.columns])
-        roles = Roles(label, nuisances, (), self.measurements or {}, self.modality, self.rate)
+        keep = [self.keep] if isinstance(self.keep, str | int) else list(self.keep or ())
+        roles = Roles(label, nuisances, (), self.measurements or {}, self.modality, self.rate, keep=keep)
         data = build_dataset(replace(samples, x=x, columns=samples.columns | columns), roles)
 
         scratch = None if self.out else tempfile.TemporaryDirectory(prefix="autobayes-")
         folder = RunFolder(scratch.name if scratch else str(self.out))
-        self._adopt(folder, search(data, settings, folder, started=started))
+        self._adopt(folder, search(data, settings, folder, started=started, on_note=_warn))
         if scratch:
             scratch.cleanup()
-        for note in self.summary_.notes:
-            if note.startswith("Warning: "):
-                warnings.warn(note.removeprefix("Warning: "), stacklevel=2)
         return self
 
     def _adopt(self, folder: RunFolder, predictor: Predictor) -> None:
@@ -145,7 +148,7 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if schema.named and len(schema.columns) == self.n_features_in_:
             self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
         self.trials_ = ranked(TrialStore(folder.database).trials())
-        self._identity = folder.identity()
+        self._identity, self._outputs = folder.identity(), Outputs(predictor.manifest.source, folder.path.resolve())
         self._files = {path.name: path.read_bytes() for path in (folder.database, folder.log) if path.exists()}
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
@@ -229,9 +232,7 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         check_is_fitted(self)
         page = build_report(self.predictor_, self.trials_, Path(path).stem)
-        write_atomically(Path(path), page.html.encode())
-        if figures:
-            page.save_figures(Path(figures))
+        page.save(self._outputs, Path(path), Path(figures) if figures else None)
 
     def export(
         self, path: str | os.PathLike[str], X: Any = None, y: Any = None, nuisance: Any = None, *, distill: bool = False
@@ -248,7 +249,7 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             }
             samples = replace(samples, columns=samples.columns | columns)
         content, result = export(self.predictor_, samples, distill=distill)
-        write_atomically(Path(path), content)
+        self._outputs.write(Path(path), content)
         return result
 
     @property
@@ -295,6 +296,11 @@ def load(path: str | os.PathLike[str]) -> AutoBayesClassifier:
     model = AutoBayesClassifier(random_state=identity["seed"], **options)
     model._adopt(folder, folder.load_predictor())
     return model
+
+
+def _warn(note: str) -> None:
+    if note.startswith("Warning: "):
+        warnings.warn(note.removeprefix("Warning: "), stacklevel=4)
 
 
 def _name_of(values: Any, default: str, samples: Samples) -> str:

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 import torch
 
-from autobayes.data.dataset import Dataset, Roles, build_dataset
+from autobayes.data.building import Roles, build_dataset
+from autobayes.data.dataset import Dataset
+from autobayes.data.measurements import Modality
 from autobayes.data.named import DATASETS, dataset_folder
 from autobayes.data.samples import Samples
-from autobayes.data.schema import Modality
 from autobayes.data.splits import make_split
 from autobayes.ensemble.stack import Stack
 from autobayes.nets.encoders import ENCODERS, FixedEncoder
@@ -89,8 +90,8 @@ def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool =
         accuracy = (outcome.predictions.argmax(1) == data.y[split.rows]).mean()
         _require(accuracy > 0.75, f"on its defaults, a network scored {accuracy:.0%} on an easy {data.schema.modality}")
     committee = Committee(recipe.network, outcome.weights)
-    summaries: dict[str, torch.Tensor] = {}
-    together, alone = (committee(Viewer(rows.x[:n], None, summaries)(recipe.view))[:, :1] for n in (8, 1))
+    (group := Viewer(rows.x[:8]))(recipe.view)
+    together, alone = (committee(Viewer(rows.x[:n], None, group.summaries)(recipe.view))[:, :1] for n in (8, 1))
     _require(torch.allclose(together, alone, atol=1e-4), "a prediction depends on the other rows of its batch")
 
 

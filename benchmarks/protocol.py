@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import signal
 
-from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.building import Roles, build_dataset
 from autobayes.data.named import DATASETS, dataset_folder
 from autobayes.data.samples import Samples
 

@@ -5,7 +5,7 @@ import time
 
 import torch
 
-from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.building import Roles, build_dataset
 from autobayes.data.samples import Samples
 from autobayes.data.splits import make_split
 from autobayes.search.candidates import draw

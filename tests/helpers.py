@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
 
-from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.building import Roles, build_dataset
 from autobayes.data.samples import Samples
 from autobayes.data.splits import make_split
 from autobayes.graphs.bayesian import Variables

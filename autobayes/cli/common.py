@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -15,6 +15,11 @@ from rich.table import Table
 from rich.text import Text
 
 from autobayes.errors import InputError
+
+if TYPE_CHECKING:
+    from autobayes.ensemble.predictor import Predictor
+    from autobayes.store.folder import RunFolder
+    from autobayes.store.outputs import Outputs
 
 Run = Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
@@ -28,17 +33,29 @@ Plugins = Annotated[
 ]
 
 
-def import_plugins(modules: Iterable[str] | None) -> None:
-    """Import installed modules, or files by their path or their name in the current folder."""
+def import_plugins(modules: Iterable[str] | None) -> list[Path]:
+    """Import installed modules, or files by their path or their name in the current folder. Gives their files."""
+    files = []
     for module in modules or ():
         path = Path(module)
         sys.path.append(str(path.parent.resolve()))
         try:
-            importlib.import_module(path.name.removesuffix(".py"))
+            files.append(importlib.import_module(path.name.removesuffix(".py")).__file__)
         except InputError:
             raise
         except Exception as error:
             raise InputError(f"Cannot import the plugin module {module!r}: {error!r}.") from None
+    return [Path(file) for file in files if file]
+
+
+def open_run(run: Path, plugins: Iterable[str] | None) -> tuple["RunFolder", "Predictor", "Outputs"]:
+    """The folder, its ensemble, and the way to write files that spares what it was trained on."""
+    from autobayes.store.folder import RunFolder
+    from autobayes.store.outputs import Outputs
+
+    modules, folder = import_plugins(plugins), RunFolder(run)
+    predictor = folder.load_predictor()
+    return folder, predictor, Outputs(predictor.manifest.source, folder.path, tuple(modules))
 
 
 @contextmanager
@@ -50,16 +67,6 @@ def about(path: Path | None) -> Iterator[None]:
         if path is None or str(path) in str(error):
             raise
         raise InputError(f"{path}: {error}") from None
-
-
-def check_output(out: Path, protected: Iterable[Path], suffixes: Sequence[str] = ()) -> None:
-    """Refuse, before any work is done, a file that cannot or must not be written."""
-    if out.exists() and any(path.exists() and out.samefile(path) for path in protected):
-        raise InputError(f"Writing to {out} would destroy the input or the run. Choose another name.")
-    if out.is_dir() or not out.parent.is_dir():
-        raise InputError(f"Cannot write {out}: it must name a file in a folder that exists.")
-    if suffixes and out.suffix.lower() not in suffixes:
-        raise InputError(f"Cannot write {out}: its name must end in {' or '.join(suffixes)}.")
 
 
 def print_json(value: Any) -> None:

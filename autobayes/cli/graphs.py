@@ -54,8 +54,9 @@ def _show(name: str, variables: Variables, out: Path | None, as_json: bool) -> N
     name = name if name in POINTS else name_of(design)
     if out:
         from autobayes.report.figures import encoded
+        from autobayes.store.outputs import Outputs
 
-        out.write_bytes(encoded(draw(design, name), out.suffix))
+        Outputs().write(out, encoded(draw(design, name), out.suffix))
     if as_json:
         print_json({"name": name, **describe(design), "settings": settings})
         return

@@ -13,8 +13,7 @@ from autobayes.cli.common import (
     Plugins,
     Run,
     about,
-    check_output,
-    import_plugins,
+    open_run,
     print_json,
     print_table,
 )
@@ -52,14 +51,11 @@ def ood(
     from autobayes.ensemble.detection import Reading, compare, detectors_for, held_out_reading, read
     from autobayes.report.detection import draw_detection
     from autobayes.report.figures import PICTURE_SUFFIXES, encoded
-    from autobayes.store.folder import RunFolder, write_atomically
 
-    import_plugins(plugin)
-    folder = RunFolder(run)
-    predictor = folder.load_predictor()
+    folder, predictor, outputs = open_run(run, plugin)
     manifest, named = predictor.manifest, DATASETS.available()
     if plot:
-        check_output(plot, folder.files, PICTURE_SUFFIXES)
+        outputs.check(plot, PICTURE_SUFFIXES)
     if absent := [name for name in out_of if name not in named and not Path(name).exists()]:
         raise InputError(f"{absent[0]!r} is neither a file nor one of the named sets: {listing(named, 20)}.")
     detectors = detectors_for(predictor, detector or ())
@@ -68,8 +64,10 @@ def ood(
         return named[name]().load(dataset_folder(name, data_dir), "test" if named[name].has_test_part else "train")
 
     def reading(name: str, *, is_named: bool, is_usual: bool = False) -> Reading:
+        nonlocal outputs
         with about(Path(name)):
             samples = of_named_set(name) if is_named else read_for(manifest, Path(name))
+            outputs = outputs.having_read(dataset_folder(name, data_dir).rglob("*.png") if is_named else samples.files)
             return read(predictor, samples, detectors, usual=is_usual)
 
     if usual:
@@ -97,5 +95,5 @@ def ood(
         print_table(rows, ["set", "detector", *_COLUMNS.values()])
     if plot or os.access(folder.path, os.W_OK):
         plot = plot or folder.path / "ood.svg"
-        write_atomically(plot, encoded(draw_detection(ours, theirs), plot.suffix))
+        outputs.write(plot, encoded(draw_detection(ours, theirs), plot.suffix))
         print(f"Drew the entropies and activations in {plot}", file=sys.stderr)

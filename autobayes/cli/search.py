@@ -23,6 +23,10 @@ def search(
         Option(metavar="COL[:TYPE]", help="A column such as subject or site. The first one is held out."),
     ] = None,
     ignore: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out.")] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COL|copies", help="Overrule the audit: use a clock, take ids as written, or keep copied rows."),
+    ] = None,
     measurement: Annotated[
         list[str] | None, Option(metavar="NAME=COL,COL", help="Columns or channels that form their own node.")
     ] = None,
@@ -56,16 +60,16 @@ def search(
         raise InputError("Say which column to predict, with --label COL.")
 
     from autobayes.cli.progress import show_progress
-    from autobayes.data.dataset import Roles, build_dataset
+    from autobayes.data.building import Roles, build_dataset
     from autobayes.data.files import read_file
     from autobayes.data.named import DATASETS, dataset_folder
-    from autobayes.ensemble.manifest import Source
+    from autobayes.data.source import Source
     from autobayes.report.text import summary_lines
     from autobayes.search import driver
     from autobayes.search.settings import SearchSettings, validated
     from autobayes.store.folder import RunFolder
 
-    import_plugins(plugin)
+    modules = import_plugins(plugin)
     options = {"budget": budget, "trials": trials, "seed": seed, "space": space, "latents": latents}
     hardware = {"device": device, "gpus_per_trial": gpus_per_trial, "ray": ray}
     settings = validated(SearchSettings, options | hardware | {"metric": metric, "split": split, "adapt": adapt})
@@ -79,16 +83,16 @@ def search(
         rate,
         window,
         stride,
+        keep or (),
     )
-    if source and dataset:
-        data = build_dataset(source.load(dataset_folder(dataset, data_dir), "train"), roles)
-    else:
-        assert file is not None
-        with about(file):
-            data = build_dataset(read_file(file, roles.text_columns), roles)
+    home = file or dataset_folder(str(dataset), data_dir)
+    with about(file):
+        samples = source.load(home, "train") if source else read_file(home, roles.text_columns)
+        data = build_dataset(samples, roles)
 
     folder = RunFolder(out or Path("runs", file.stem if file else str(dataset)))
-    origin = Source.of_file(file, folder.path) if file else Source(dataset=dataset)
+    origin = Source.of(home, folder.path, [*modules, *filter(Path.is_file, [Path(space)]), *samples.files], dataset)
+    del samples  # They may be as large as the data.
     with show_progress(settings.budget, settings.trials, started) as on_trial:
         predictor = driver.search(data, settings, folder, started=started, source=origin, on_trial=on_trial)
     summary = predictor.manifest.summary

@@ -11,8 +11,7 @@ from autobayes.cli.common import (
     Plugins,
     Run,
     about,
-    check_output,
-    import_plugins,
+    open_run,
     print_json,
     print_table,
 )
@@ -27,16 +26,11 @@ def report(
     """Write one HTML page on the search, which works offline."""
     from autobayes.report.page import build_report
     from autobayes.store.database import TrialStore
-    from autobayes.store.folder import RunFolder, write_atomically
 
-    import_plugins(plugin)
-    folder = RunFolder(run)
-    predictor, out = folder.load_predictor(), out or folder.path / "report.html"
-    check_output(out, folder.files, (".html", ".htm"))
+    folder, predictor, outputs = open_run(run, plugin)
+    outputs.check(out := out or folder.path / "report.html", (".html", ".htm"))
     page = build_report(predictor, TrialStore(folder.database).trials(), folder.path.resolve().name)
-    write_atomically(out.resolve(), page.html.encode())
-    if figures:
-        page.save_figures(figures)
+    page.save(outputs, out, figures)
     print(f"Wrote {out}" + (f", and {len(page.pictures)} figures in {figures}" if figures else ""))
 
 
@@ -55,14 +49,10 @@ def export(
     """Write one ONNX file from raw input to class probabilities, once it is shown to give the same answers."""
     from autobayes.data.named import DATASETS, dataset_folder
     from autobayes.ensemble.applying import read_for
-    from autobayes.ensemble.manifest import Source
     from autobayes.export import exporting
-    from autobayes.store.folder import RunFolder, write_atomically
 
-    import_plugins(plugin)
-    folder = RunFolder(run)
-    predictor, out = folder.load_predictor(), out or folder.path / "model.onnx"
-    check_output(out, folder.files, (".onnx",))
+    folder, predictor, outputs = open_run(run, plugin)
+    outputs.check(out := out or folder.path / "model.onnx", (".onnx",))
     source, samples = predictor.manifest.source, None
     if data:
         with about(data):
@@ -70,17 +60,17 @@ def export(
     elif source.dataset:
         named, home = DATASETS.get(source.dataset)(), dataset_folder(source.dataset, data_dir)
         samples = named.load(home, "train") if named.is_present(home) else None
-    elif source.file and Source.of_file(folder.path / source.file, folder.path) == source:
-        samples = read_for(predictor.manifest, folder.path / source.file)
+    elif file := source.unchanged_file(folder.path):
+        samples = read_for(predictor.manifest, file)
     content, result = exporting.export(predictor, samples, distill=distill)
-    write_atomically(out.resolve(), content)
+    outputs.having_read(samples.files if samples else ()).write(out, content)
     if as_json:
         print_json(result.model_dump(mode="json") | {"file": str(out)})
         return
-    kind = "real" if result.checked_on_real_rows else "made-up"
+    kind, shape = "real" if result.checked_on_real_rows else "made-up", ", ".join(map(str, result.input_shape))
     lines = [
         ("Wrote", f"{out}, {result.bytes / 1000:,.0f} kB"),
-        ("Input", f"x: float32 of shape (rows, {', '.join(map(str, result.input_shape))}), in the data's own units"),
+        ("Input", f"x: {result.input_type} of shape (rows, {shape}), in the data's own units"),
         *([("Columns", ", ".join(result.columns))] if result.columns else []),
         ("Output", "probabilities, in the order of the labels in the file's metadata"),
         (
@@ -96,7 +86,7 @@ def export(
             points = 100 * (loss.accuracy - loss.ensemble_accuracy)
             lines.append(
                 (
-                    "On unseen groups",
+                    "Accuracy on unseen groups",
                     f"{loss.accuracy:.1%}, against the ensemble's {loss.ensemble_accuracy:.1%} ({points:+.1f} points)",
                 )
             )

@@ -13,8 +13,7 @@ from autobayes.cli.common import (
     Plugins,
     Run,
     about,
-    check_output,
-    import_plugins,
+    open_run,
     print_json,
     print_table,
 )
@@ -29,30 +28,27 @@ def predict(
     plugin: Plugins = None,
 ) -> None:
     """Write each row's prediction, confidence, class probabilities, and how unusual it is."""
+    from autobayes.data.conforming import remarks_on
     from autobayes.ensemble.applying import adaptation_notes, check_adaptable, conformed, probabilities, read_for
     from autobayes.report.predictions import predictions_csv
-    from autobayes.store.folder import RunFolder, write_atomically
 
-    folder = RunFolder(run)
-    if out:
-        check_output(out, (file, *folder.files))
-    import_plugins(plugin)
-    predictor = folder.load_predictor()
+    _, predictor, outputs = open_run(run, plugin)
     manifest = predictor.manifest
     check_adaptable(manifest, adapt_by)
     with about(file):
         samples = conformed(read_for(manifest, file, adapt_by), manifest, adapt_by)
+    outputs = outputs.having_read(samples.files)
+    if out:
+        outputs.check(out)
+    with about(file):
         p, scores = probabilities(predictor, samples, adapt_by), predictor.watch.scores(samples.x)
-    for note in adaptation_notes(manifest, adapt_by):
+    for note in (*adaptation_notes(manifest, adapt_by), *remarks_on(samples, manifest.inputs)):
         print(note, file=sys.stderr)
     content = predictions_csv(p, manifest.classes, scores, manifest.guard.threshold, samples.index)
     if out is None:
         print(content.decode(), end="")
         return
-    if out.exists() and not out.is_file():  # A pipe or a device must be written to, not replaced.
-        out.write_bytes(content)
-    else:
-        write_atomically(out.resolve(), content)
+    outputs.write(out, content)
     print(f"Wrote {len(p)} predictions to {out}")
 
 
@@ -69,14 +65,13 @@ def evaluate(
     from autobayes.ensemble import evaluation
     from autobayes.ensemble.applying import check_adaptable, read_for
     from autobayes.report.text import evaluation_lines
-    from autobayes.store.folder import RunFolder
 
-    import_plugins(plugin)
-    predictor = RunFolder(run).load_predictor()
+    _, predictor, _ = open_run(run, plugin)
     manifest = predictor.manifest
     check_adaptable(manifest, adapt_by)
     if file:
-        samples = read_for(manifest, file, adapt_by)
+        with about(file):
+            samples = read_for(manifest, file, adapt_by)
     elif manifest.source.dataset and (source := DATASETS.get(manifest.source.dataset)).has_test_part:
         samples = source().load(dataset_folder(manifest.source.dataset, data_dir), "test")
     else:

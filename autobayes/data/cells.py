@@ -1,43 +1,28 @@
-"""What a cell of a table means: a missing value, a number in some spelling, or text."""
+"""What a cell of text means: a missing value, or a name that people spell in several ways."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from fractions import Fraction
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Decimal = Literal[".", ","]
+from autobayes.errors import InputError
 
 MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#N/A", "<NA>", "?")
 """Spellings of a missing value in any column. "None" is not one: it is a common class name."""
 
-MISSING_NUMBER = (
-    "none",
-    "-",
-    "--",
-    "\N{EN DASH}",
-    "\N{EM DASH}",
-    ".",
-    "#div/0!",
-    "#value!",
-    "#num!",
-    "missing",
-)
-"""Further spellings, in a column of numbers."""
-
-_ORNAMENTS = "[\\s'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}$€£¥%]"
-_NUMBER = {
-    mark: rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-    for mark, other in (".,", ",.")
-}
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d{1,99}([.,]\d{0,99})?|[.,]\d{1,99})([eE][-+]?\d\d?)?")
+_JOINT = re.compile(r"(?<=[^\W_])[\s_.\-]+(?=[^\W_])")
 
 
 def fold_name(name: object) -> str:
-    """A column's name without the letter case and spacing that people vary."""
-    return re.sub(r"[\s_\-]+", "_", str(name).strip().casefold())
+    """A column's name without the letter case, spacing and final full stop that people vary."""
+    return re.sub(r"[\s_\-]+", "_", str(name).strip().casefold()).removesuffix(".")
 
 
 def text_of(value: object) -> str:
@@ -46,43 +31,51 @@ def text_of(value: object) -> str:
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", text)) else text
 
 
+def _without_stop(text: str) -> str:
+    return text_of(text[:-1]) if text.endswith(".") and len(text) > 1 else text
+
+
 def categorise(values: Any, *, fold_case: bool) -> tuple[NDArray[np.int64], list[str]]:
-    """Each value's code, or -1 where it is missing, and each code's text, in order of appearance."""
+    """Each value's code, or -1 where it is missing, and each code's text, in order of appearance.
+
+    A stray full stop at the end makes no new value.
+    """
     raw_codes, uniques = pd.factorize(pd.Series(values))
     texts = [text_of(value) for value in uniques]
-    keys = [None if text in MISSING else text.casefold() if fold_case else text for text in texts]
+    keys = [None if text in MISSING else _without_stop(text.casefold() if fold_case else text) for text in texts]
     codes, _ = pd.factorize(np.array([*keys, None], dtype=object))
-    spellings = dict(zip(codes[-2::-1], reversed(texts), strict=True))
+    spellings: dict[int, str] = {}
+    for code, text in zip(codes.tolist(), texts, strict=False):
+        if spellings.get(code, ".").endswith("."):
+            spellings[code] = text
     return codes[raw_codes].astype(np.int64), [spellings[code] for code in range(codes.max() + 1)]
 
 
-def _bare(cells: "pd.Series[Any]") -> "pd.Series[str]":
-    text = (
-        cells.astype("string")
-        .str.normalize("NFKC")
-        .str.replace(_ORNAMENTS, "", regex=True)
-        .str.replace("\N{MINUS SIGN}", "-")
-    )
-    return text.str.replace(r"^\((.*)\)$|^([\d.,]+)-$", r"-\1\2", regex=True).fillna("")
+def loose_key(text: str) -> Hashable:
+    """What is left of a name without its padding: 01 is 1, and S001 and S-1 are S1. But 1-11 is not 11-1."""
+    text = _without_stop(text)
+    if _PLAIN_NUMBER.fullmatch(text):
+        return Fraction(text.replace(",", "."))
+    pieces = (piece for word in _JOINT.split(text) for piece in re.findall(r"\d+|\D+", word))
+    return tuple((piece.lstrip("0") or "0") if piece.isdigit() else piece for piece in pieces)
 
 
-def decimal_mark(cells: Iterable[str]) -> Decimal | None:
-    """The decimal mark that the cells show. A cell such as 1,234 shows neither."""
-    bare = _bare(pd.Series(list(cells), dtype=object))
-    point, comma = (bare.str.fullmatch(_NUMBER[mark]) for mark in ".,")
-    points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-    return None if points == commas else "." if points > commas else ","
+def places_among(texts: Sequence[str], known: Sequence[str]) -> NDArray[np.int64]:
+    """Each text's place in `known`, or -1: as it is spelled, or else loosely if that leaves no doubt."""
+    exact = {text: i for i, text in enumerate(known)}
+    loose = {}
+    if not exact.keys() >= set(texts):
+        keys = [loose_key(text) for text in known]
+        counts = Counter(keys)
+        loose = {key: i for i, key in enumerate(keys) if counts[key] == 1}
+    return np.array([exact[text] if text in exact else loose.get(loose_key(text), -1) for text in texts], np.int64)
 
 
-def to_numbers(cells: "pd.Series[Any]", mark: Decimal = ".") -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """The cells as numbers, and which of them hold something that is neither a number nor missing."""
-    if pd.api.types.is_numeric_dtype(cells):
-        return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(cells), bool)
-    codes, uniques = pd.factorize(cells)
-    bare = _bare(pd.Series([*uniques, ""], dtype=object))
-    bare = bare.replace({"(?i)^true$": "1", "(?i)^false$": "0"}, regex=True)
-    is_number = bare.str.fullmatch(_NUMBER[mark])
-    plain = bare.where(is_number).str.replace("," if mark == "." else ".", "").str.replace(",", ".")
-    is_missing = bare.isin(MISSING) | bare.str.lower().isin((*MISSING_NUMBER, "inf", "-inf"))
-    numbers = pd.to_numeric(plain).to_numpy(np.float64, na_value=np.nan)
-    return numbers[codes], ~(is_number | is_missing).to_numpy(bool)[codes]
+def find_column(name: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that is `name` exactly or, failing that, but for letter case and spacing."""
+    folded = fold_name(name)
+    alike = [other for other in names if fold_name(other) == folded]
+    matches = [other for other in alike if other == name] or alike
+    if len(matches) > 1:
+        raise InputError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
+    return matches[0] if matches else None

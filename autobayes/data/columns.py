@@ -1,33 +1,52 @@
-"""Decide what each column of a table is: a number, a category, or something to leave out."""
+"""Decide what each column of a training table is: a number, a category, or something to leave out."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from autobayes.data.cells import categorise, fold_name, text_of, to_numbers
-from autobayes.data.schema import Column, Schema, has_names, not_a_number
+from autobayes.data.cells import categorise, fold_name, text_of
+from autobayes.data.measurements import has_names
+from autobayes.data.numbers import Mark, NumberFormat, holds_single_values, not_a_number, to_numbers
+from autobayes.data.schema import Column, Schema
 from autobayes.errors import InputError, listing
 
 MOST_CATEGORIES = 64
 """A text column gets indicators for this many of its commonest values."""
 
 _ID_NAME = re.compile(r"(.*_)?(id|idx|index|row|no|nr)|unnamed.*")
+_HEAD = 50
+"""Nearly every column shows what it is not in so many rows."""
+_CELLS_AT_ONCE = 2**22
+_CONSTANT, _IDENTIFIER = "Left out as constant or empty", "Left out as an identifier, date or free text"
 
 
-def table_schema(frame: pd.DataFrame, targets: Mapping[str, Any]) -> tuple[Schema, list[str]]:
-    """The schema of `frame`, and notes on what it does. Copies of the `targets` are left out."""
+@dataclass(frozen=True)
+class TableReading:
+    """What is known of a table before its columns are judged."""
+
+    targets: Mapping[str, "pd.Series[Any]"]
+    """The label and nuisances, whose copies are left out."""
+    formats: Mapping[str, NumberFormat] = field(default_factory=dict)
+    decimal: Mark | None = None
+    keep: Collection[str] = ()
+    """Columns to use even if they number the rows."""
+
+
+def table_schema(frame: pd.DataFrame, reading: TableReading) -> tuple[Schema, list[str]]:
+    """The schema of `frame`, and notes on what it does."""
     names = [str(name) for name in frame.columns]
     if repeated := [repr(name) for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Several columns are named {listing(repeated)}. Give each its own name.")
-    columns = []
+    columns, plain = [], _plain_measurements(frame, reading)
     notes: dict[str, list[str]] = defaultdict(list)
     for position, name in enumerate(names):
-        cells = frame.iloc[:, position]
-        column, note = _judge(name, position, cells, targets)
+        column, note = plain.get(position) or _judge(name, position, frame.iloc[:, position], reading)
         columns += [column] if column else []
         if note:
             notes[note].append(name)
@@ -37,61 +56,87 @@ def table_schema(frame: pd.DataFrame, targets: Mapping[str, Any]) -> tuple[Schem
     return Schema(modality="table", given_shape=(len(names),), columns=tuple(columns), named=has_names(frame)), lines
 
 
-def _likeness(cells: "pd.Series[Any]", target: "pd.Series[Any]") -> Literal["copy", "recoding"] | None:
-    """Whether the two sort the rows alike where both are known, and whether by the same values."""
-    for rows in (slice(50), slice(None)):  # Nearly every column differs in its first rows.
+def _plain_measurements(frame: pd.DataFrame, reading: TableReading) -> dict[int, tuple[Column | None, str]]:
+    """By position, the columns of numbers whose first rows show that they are no constant, row number or copy.
+
+    That is nearly all of a wide table, and they are judged at once.
+    """
+    numeric = np.flatnonzero([isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in frame.dtypes])
+    head = frame.iloc[:_HEAD].iloc[:, numeric].to_numpy(np.float64)
+    head = np.where(np.isfinite(head), head, np.nan)
+    steps = np.diff(np.sort(head, 0), axis=0)
+    is_plain = (steps > 0).any(0) & ((steps == 0).any(0) | (head % 1 > 0).any(0))
+    for target in reading.targets.values():
+        codes = pd.factorize(target.iloc[:_HEAD])[0]
+        _, first, place = np.unique(codes, return_index=True, return_inverse=True)
+        is_plain &= (np.abs(head - head[first[place]])[codes >= 0] > 0).any(0)
+    if not len(positions := numeric[is_plain]):
+        return {}
+    largest, gaps = np.zeros(len(positions)), np.zeros(len(positions), bool)
+    whole, step = ~(head[:, is_plain] % 1 > 0).any(0), max(1, _CELLS_AT_ONCE // frame.shape[1])
+    for start in range(0, len(frame), step):
+        sizes = np.abs(frame.iloc[start : start + step].iloc[:, positions].to_numpy())
+        gaps |= ~np.isfinite(sizes).all(0)
+        largest = np.fmax(largest, np.fmax.reduce(sizes, 0))
+        whole[whole] = ~(sizes[:, whole] > np.floor(sizes[:, whole])).any(0)
+    names = frame.columns[positions].astype(str)
+    facts = zip(positions.tolist(), names, largest.tolist(), whole.tolist(), gaps.tolist(), strict=True)
+    return {i: _number(name, i, size, reading, whole=w, gaps=g) for i, name, size, w, g in facts}
+
+
+def _number(
+    name: str, position: int, largest: float, reading: TableReading, *, whole: bool, gaps: bool
+) -> tuple[Column, str]:
+    written = reading.formats.get(name) or NumberFormat.for_size(largest, whole=whole, mark=reading.decimal)
+    return Column(name=name, position=position, format=written), "Empty cells are filled with the training mean" * gaps
+
+
+def _is_copy(cells: "pd.Series[Any]", target: "pd.Series[Any]") -> bool:
+    """Whether the two hold the same values wherever both are known."""
+    for rows in (slice(_HEAD), slice(None)):
         if (known := (cells.iloc[rows].notna().to_numpy() & target.iloc[rows].notna().to_numpy())).any():
             (ours, our_values), (theirs, their_values) = (pd.factorize(c.iloc[rows][known]) for c in (cells, target))
             if (ours != theirs).any():
-                return None
+                return False
     if not known.any() or len(our_values) < 2:
-        return None
-    same = all(text_of(a).casefold() == text_of(b).casefold() for a, b in zip(our_values, their_values, strict=True))
-    return "copy" if same else "recoding"
+        return False
+    return all(text_of(a).casefold() == text_of(b).casefold() for a, b in zip(our_values, their_values, strict=True))
 
 
-def _judge(name: str, position: int, cells: "pd.Series[Any]", targets: Mapping[str, Any]) -> tuple[Column | None, str]:
-    """The first of `targets` is the label."""
-    if cells.dtype == object and not all(map(pd.api.types.is_hashable, cells.dropna().iloc[:1000])):
+def _judge(name: str, position: int, cells: "pd.Series[Any]", reading: TableReading) -> tuple[Column | None, str]:
+    if not holds_single_values(cells):
         return None, "Left out as holding lists rather than single values"
-    likeness = {target: _likeness(cells, values) for target, values in targets.items()}
-    if copied := next((target for target, kind in likeness.items() if kind == "copy"), None):
+    if copied := next((target for target, values in reading.targets.items() if _is_copy(cells, values)), None):
         return None, f"Left out as a copy of {copied}"
-    column, note = _interpret(name, position, cells)
-    if column and next(iter(likeness.values())):
-        note = "Warning: these tell the label exactly, so ignore them if they are derived from it"
-    return column, note
-
-
-def _interpret(name: str, position: int, cells: "pd.Series[Any]") -> tuple[Column | None, str]:
-    if pd.api.types.is_datetime64_any_dtype(cells):
-        return None, "Left out as an identifier, date or free text"
-    numbers, unreadable = to_numbers(cells)
+    if cells.dtype.kind in "Mm":
+        return None, _IDENTIFIER
+    numbers, unreadable = to_numbers(cells, reading.decimal or ".")
     present = numbers[np.isfinite(numbers)]
     if not unreadable.any():
         if len(present) == 0 or present.min() == present.max():
-            return None, "Left out as constant or empty"
-        if _is_row_id(name, numbers):
+            return None, _CONSTANT
+        if name not in reading.keep and _is_row_id(name, numbers):
             return None, "Left out as a row number"
-        note = "Empty cells are filled with the training mean" if len(present) < len(numbers) else ""
-        return Column(name=name, position=position), note
+        whole, gaps = bool((present % 1 == 0).all()), len(present) < len(numbers)
+        return _number(name, position, np.abs(present).max(), reading, whole=whole, gaps=gaps)
     if len(present) > unreadable.sum() / 2 and len(np.unique(present)) > 12 and not _ID_NAME.fullmatch(fold_name(name)):
         raise not_a_number(name, cells, unreadable)
 
     codes, texts = categorise(cells, fold_case=True)
     counts = np.bincount(codes[codes >= 0])
     if len(texts) == 1 and codes.min() == 0:
-        return None, "Left out as constant or empty"
+        return None, _CONSTANT
     if len(texts) > max(2, counts.sum() / 2):
-        return None, "Left out as an identifier, date or free text"
+        return None, _IDENTIFIER
     commonest = np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]
     categories = tuple(texts[i].casefold() for i in commonest)
     return Column(name=name, position=position, categories=categories), "Encoded as categories"
 
 
-def _is_row_id(name: str, numbers: Any) -> bool:
+def _is_row_id(name: str, numbers: NDArray[np.float64]) -> bool:
     """Whole numbers, all different, that count the rows or are named like an identifier."""
-    head = numbers[:50]
-    if len(numbers) < 10 or (head != np.round(head)).any() or len(np.unique(numbers)) < len(numbers):
+    head = numbers[:_HEAD]
+    if len(numbers) < 10 or (head != np.round(head)).any() or len(np.unique(head)) < len(head):
         return False
-    return bool(np.ptp(numbers) == len(numbers) - 1 or _ID_NAME.fullmatch(fold_name(name)))
+    is_dense = np.ptp(numbers) == len(numbers) - 1
+    return bool(is_dense or _ID_NAME.fullmatch(fold_name(name))) and len(np.unique(numbers)) == len(numbers)

@@ -10,28 +10,66 @@ import numpy as np
 from autobayes.data.samples import Samples
 from autobayes.errors import InputError, listing, reading, require
 
+_CUT_FIRST = "a continuous recording (Raw), not Epochs. Cut it at its events with mne.Epochs, and give those."
+
 
 def as_samples(x: Any) -> Samples:
-    """Epochs with their metadata, event names and channels other than triggers; anything else as it is."""
-    if not (hasattr(x, "event_id") and hasattr(x, "get_data")):
+    """Epochs with their metadata, event names and channels other than triggers; anything else as it is.
+
+    A channel that is marked as bad is missing.
+    """
+    if not (hasattr(x, "ch_names") and hasattr(x, "get_data")):
         return x if isinstance(x, Samples) else Samples(x)
+    if not hasattr(x, "event_id"):
+        raise InputError(f"This is {_CUT_FIRST}" if hasattr(x, "n_times") else f"Give Epochs, not {type(x).__name__}.")
     picks = [i for i, kind in enumerate(x.get_channel_types()) if kind != "stim"]
     data = x.get_data(picks, verbose="error").astype(np.float32)  # Drops bad epochs, so it comes before the events.
+    channels = tuple(x.ch_names[i] for i in picks)
+    bad = [name for name in channels if name in x.info["bads"]]
+    data[:, list(map(channels.index, bad))] = np.nan
     names = {code: name for name, code in x.event_id.items()}
     columns: dict[str, Any] = {"event": np.array([names[code] for code in x.events[:, 2]])}
     if x.metadata is not None:
         columns |= {str(name): values.to_numpy() for name, values in x.metadata.items()}
-    return Samples(data, columns, rate=float(x.info["sfreq"]), channels=tuple(x.ch_names[i] for i in picks))
+    notes = (f"Channels that are marked as bad count as missing: {listing(bad)}.",) if bad else ()
+    return Samples(data, columns, rate=float(x.info["sfreq"]), channels=channels, notes=notes, start=float(x.tmin))
 
 
 def read_epochs(paths: Sequence[Path]) -> Samples:
     """The column "file" holds each file's name, for studies that keep a file a subject."""
-    mne, recordings = require("mne", "signals"), {}
-    for path in paths:
+    opened = {path: _opened(path) for path in paths}
+    recordings = {}
+    for path, epochs in opened.items():
         with reading(path):
-            samples = as_samples(mne.read_epochs(path, verbose="error"))
-        recordings[path] = replace(samples, columns={"file": path.name} | samples.columns)
-    return joined(recordings)
+            if not any(_continues(epochs, whole) for whole in opened.values()):
+                samples = as_samples(epochs)
+                recordings[path] = replace(samples, columns={"file": path.name} | samples.columns)
+    notes = dict.fromkeys(f"{path.name}: {note}" for path, samples in recordings.items() for note in samples.notes)
+    return joined(recordings, [listing(notes, 3)] if notes else ())
+
+
+def _opened(path: Path) -> Any:
+    mne = require("mne", "signals")
+    with reading(path):
+        try:
+            return mne.read_epochs(path, preload=False, verbose="error")
+        except ValueError:
+            with mne.use_log_level("error"):
+                kind = mne.what(path)
+            if kind not in ("raw", "evoked"):
+                raise
+    raise InputError(
+        f"{path} holds {_CUT_FIRST}" if kind == "raw" else f"{path} holds an average (Evoked), not Epochs."
+    )
+
+
+def _continues(part: Any, whole: Any) -> bool:
+    """MNE saves large Epochs in several files, and reads on from any of them to the last."""
+    rest = len(whole.events) - len(part.events)
+    if rest <= 0 or not np.array_equal(whole.events[rest:], part.events):
+        return False
+    ours, theirs = (epochs.get_data(item=[i], verbose="error") for epochs, i in ((whole, rest), (part, 0)))
+    return bool(np.array_equal(ours, theirs, equal_nan=True))
 
 
 def joined(recordings: Mapping[Path, Samples], notes: Sequence[str] = ()) -> Samples:
@@ -42,6 +80,11 @@ def joined(recordings: Mapping[Path, Samples], notes: Sequence[str] = ()) -> Sam
         x = np.asarray(samples.x)
         if samples.rate != first.rate:
             raise InputError(f"{path} is sampled at {samples.rate} Hz, and {first_path} at {first.rate}. Resample.")
+        if first.rate and abs((samples.start or 0) - (first.start or 0)) * first.rate >= 0.5:
+            raise InputError(
+                f"The epochs of {path} start at {samples.start:g} s, and those of {first_path} at {first.start:g} s. "
+                "Crop them to the same tmin and tmax."
+            )
         if odd := set(samples.channels) ^ set(first.channels):
             raise InputError(f"{path} and {first_path} differ in the channels {listing(sorted(odd))}.")
         if x.shape[1:] != first.x.shape[1:]:

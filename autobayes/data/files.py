@@ -4,55 +4,78 @@ import zipfile
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from autobayes.data.cells import fold_name
+from autobayes.data.cells import find_column, fold_name
 from autobayes.data.delimited import parse_delimited, read_delimited
 from autobayes.data.epochs import read_epochs
-from autobayes.data.images import read_images
-from autobayes.data.samples import MOST_BYTES, Samples, find_column
+from autobayes.data.images import find_images, read_images
+from autobayes.data.samples import MOST_BYTES, Samples
+from autobayes.data.schema import Schema
 from autobayes.errors import InputError, listing, reading, require
 
 _DELIMITED = (".csv", ".tsv", ".txt", ".tab", ".dat", "")
 _RATE_KEYS = ("rate", "sfreq", "fs", "sampling_rate")
 
 
-def read_file(path: Path, text_columns: Collection[str] = (), image_shape: tuple[int, ...] | None = None) -> Samples:
-    """`text_columns` keep their spelling, the first being the label. A folder's images take `image_shape`."""
+def read_file(path: Path, text_columns: Collection[str] = (), schema: Schema | None = None) -> Samples:
+    """`text_columns` keep their spelling. `schema` is that of the model which the rows are for, if there is one."""
     if path.is_dir():
-        return _read_folder(path, text_columns, image_shape)
+        return _read_folder(path, text_columns, schema)
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     _check_size(path, path.stat().st_size)
+    return replace(_read_one(path, text_columns, schema), files=(path,))
+
+
+def _read_one(path: Path, text_columns: Collection[str], schema: Schema | None) -> Samples:
     suffix = path.suffix.lower()
     if suffix in _DELIMITED:
-        return Samples(read_delimited(path, text_columns))
+        return read_delimited(path, text_columns, schema)
     if suffix == ".npz":
         return _read_npz(path)
     if suffix == ".xlsx":
-        return Samples(_read_workbook(path, text_columns))
+        return _read_workbook(path, text_columns, schema)
     if suffix in (".parquet", ".pq"):
         return Samples(_read_parquet(path))
     if _is_fif(path):
         return read_epochs([path])
-    raise InputError(f"Cannot read {suffix} files such as {path}. Use .csv, .tsv, .xlsx, .parquet, .npz or .fif.")
+    raise InputError(
+        f"Cannot read {suffix} files such as {path}. Use .csv, .tsv, .xlsx, .parquet, .npz or .fif, "
+        "or a folder of images."
+    )
 
 
 def _is_fif(path: Path) -> bool:
     return path.name.lower().endswith((".fif", ".fif.gz"))
 
 
-def _read_folder(folder: Path, text_columns: Collection[str], image_shape: tuple[int, ...] | None) -> Samples:
+def _read_folder(folder: Path, text_columns: Collection[str], schema: Schema | None) -> Samples:
     files = sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
     if epochs := list(filter(_is_fif, files)):
-        return read_epochs(epochs)
+        return replace(read_epochs(epochs), files=tuple(epochs))
     tables = [path for path in files if path.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet")]
+    if not (images := find_images(folder)):
+        advice = (
+            f"To read a table, name its file, such as {tables[0]}, after joining any others to it." if tables else ""
+        )
+        raise InputError(f"The folder {folder} has no images and no .fif files. {advice}".strip())
+    if schema and schema.modality != "image":
+        raise InputError(f"The folder {folder} holds images, but the model reads a {schema.modality}.")
     if len(tables) > 1:
         raise InputError(f"{folder} has several tables ({listing(t.name for t in tables)}). Keep the one of labels.")
-    return read_images(folder, pd.DataFrame(read_file(tables[0], text_columns).x) if tables else None, image_shape)
+    if not tables and text_columns and not schema:
+        raise InputError(
+            f"The folder {folder} has images but no table of their labels. Add a .csv file to it, with a column "
+            f"of file names and the columns {listing(dict.fromkeys(text_columns))}."
+        )
+    table = pd.DataFrame((labels := read_file(tables[0], text_columns)).x) if tables else None
+    samples = read_images(folder, images, table, schema.given_shape if schema else None)
+    return replace(samples, spelling=labels.spelling if tables else None, files=(*tables, *images))
 
 
 @contextmanager
@@ -80,22 +103,28 @@ def _read_npz(path: Path) -> Samples:
     )
     if arrays[key].ndim == 3 and len(rates) > 1:
         raise InputError(f"{path} mixes sampling rates ({listing(rates)}). Resample to one.")
-    rate = float(rates[0]) if arrays[key].ndim == 3 and len(rates) else None
+    rate = float(rates[0]) if arrays[key].ndim <= 3 and len(rates) == 1 else None
     return Samples(arrays.pop(key), arrays, rate=rate)
 
 
-def _read_workbook(path: Path, text_columns: Collection[str]) -> pd.DataFrame:
-    """The one sheet with content or, of several, the one that has the label."""
+def _read_workbook(path: Path, text_columns: Collection[str], schema: Schema | None) -> Samples:
+    """The one sheet with content or, of several, the one whose header has the columns that are wanted."""
     require("openpyxl", "tables")
     with _archive(path, "Save it again as .xlsx or .csv."):
         book = pd.read_excel(path, sheet_name=None, header=None, dtype=object, keep_default_na=False)
-    sheets = [name for name, sheet in book.items() if not sheet.empty]
-    label = fold_name(next(iter(text_columns), ""))
-    labelled = [name for name in sheets if label in map(fold_name, book[name].head(50).to_numpy().flat)]
-    chosen = labelled if len(sheets) > 1 else sheets
-    if len(chosen) != 1:
-        raise InputError(f"{path} needs one sheet of data; it has {listing(sheets) or 'none'}. Save one table in it.")
-    return parse_delimited(book[chosen[0]].to_csv(sep="\t", header=False, index=False).encode(), path, text_columns)
+    wanted = set(map(fold_name, (schema and schema.needed_columns) or text_columns))
+    found = {
+        name: max(len(wanted.intersection(map(fold_name, row))) for row in sheet.head(50).to_numpy())
+        for name, sheet in book.items()
+        if not sheet.empty
+    }
+    chosen = [name for name, count in found.items() if 2 * count > max(found.values())]
+    if schema and not chosen:  # The model knows no names, but it knows how many columns it reads.
+        chosen = [name for name in found if book[name].shape[1:] == schema.given_shape]
+    if len(chosen := chosen or list(found)) != 1:
+        raise InputError(f"{path} needs one sheet of data; it has {listing(chosen) or 'none'}. Save one table in it.")
+    content = book[chosen[0]].to_csv(sep="\t", header=False, index=False).encode()
+    return parse_delimited(content, path, text_columns, schema, ".")
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

@@ -2,52 +2,84 @@
 
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from autobayes.data.cells import text_of
+from autobayes.data.measurements import channels_first
+from autobayes.data.pixels import on_paper
 from autobayes.data.samples import MOST_BYTES, Samples
 from autobayes.errors import InputError, listing, reading
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _LONGEST_SIDE = 128
 _INSPECTED = 200
 
 
-def read_images(folder: Path, table: pd.DataFrame | None, shape: tuple[int, ...] | None) -> Samples:
-    """The images that the table names or, without one, all of them. They take `shape`, or else the commonest."""
-    from PIL import Image, ImageOps
+def find_images(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.rglob("*") if p.suffix.lower() in _SUFFIXES and not p.name.startswith("."))
 
-    found = sorted(p for p in folder.rglob("*") if p.suffix.lower() in _SUFFIXES and not p.name.startswith("."))
-    if not found:
-        raise InputError(f"The folder {folder} has no images and no .fif files.")
+
+def read_images(folder: Path, found: list[Path], table: pd.DataFrame | None, shape: tuple[int, ...] | None) -> Samples:
+    """Those of the images that the table names or, without one, all. They take `shape`, or else the commonest."""
     paths = found if table is None else _named_by(table, found, folder)
-
-    def opened(path: Path) -> Image.Image:
-        with reading(path), Image.open(path) as file:
-            return ImageOps.exif_transpose(file)
-
-    kinds = [(image.size, image.mode[0]) for image in map(opened, paths[:: 1 + len(paths) // _INSPECTED])]
-    modes = {mode for _, mode in kinds}
-    is_deep = bool(modes & set("IF"))  # 16-bit or floating-point pixels, which bytes cannot hold.
-    if shape is None:
-        width, height = Counter(size for size, _ in kinds).most_common(1)[0][0]
-        scale = min(1, _LONGEST_SIDE / max(width, height))
-        shape = (max(1, round(height * scale)), max(1, round(width * scale)), 1 if modes <= set("1LIF") else 3)
-    if len(shape) == 3 and shape[2] not in (1, 3):
+    shape = shape or _commonest_shape(paths)
+    channels, height, width = channels_first(np.empty((0, *shape))).shape[1:]
+    if channels not in (1, 3):
         raise InputError(f"The model reads arrays of shape {shape}, which image files cannot supply.")
     if len(paths) * np.prod(shape) > MOST_BYTES:
         raise InputError(f"The images in {folder} would take more than {MOST_BYTES // 2**30} GB.")
-    x = np.empty((len(paths), *shape), np.float32 if is_deep else np.uint8)
-    for row, path in zip(x, paths, strict=True):
-        image = opened(path)
-        if (image.mode[0] in "IF") != is_deep:
-            raise InputError(f"{folder} mixes 8-bit images with deeper ones, such as {path.name}. Convert them to one.")
-        mode = "RGB" if shape[2:] == (3,) else "F" if is_deep else "L"
-        row[:] = np.asarray(image.convert(mode).resize((shape[1], shape[0]))).reshape(shape)
+    x = np.zeros((len(paths), *shape), np.uint8)
+    for i, path in enumerate(paths):
+        pixels = _pixels(_opened(path), channels, (width, height))
+        if pixels.dtype != x.dtype:
+            if i and np.float32 in (pixels.dtype, x.dtype):
+                raise InputError(
+                    f"{folder} mixes floating-point images with others, such as {path.name}. Use one kind."
+                )
+            x, pixels = (_deepened(x, pixels.dtype), pixels) if x.dtype == np.uint8 else (x, _deepened(pixels, x.dtype))
+        channels_first(x)[i] = np.moveaxis(np.atleast_3d(pixels), 2, 0)
     columns = {} if table is None else {str(name): values for name, values in table.items()}
     return Samples(x, columns, index={"file": [path.relative_to(folder).as_posix() for path in paths]})
+
+
+def _opened(path: Path) -> "Image":
+    from PIL import Image, ImageOps
+
+    with reading(path), Image.open(path) as file:
+        return ImageOps.exif_transpose(file)
+
+
+def _commonest_shape(paths: list[Path]) -> tuple[int, ...]:
+    kinds = [(image.size, image.mode[0]) for image in map(_opened, paths[:: 1 + len(paths) // _INSPECTED])]
+    width, height = Counter(size for size, _ in kinds).most_common(1)[0][0]
+    scale, is_grey = min(1, _LONGEST_SIDE / max(width, height)), all(mode in "1LIF" for _, mode in kinds)
+    return max(1, round(height * scale)), max(1, round(width * scale)), 1 if is_grey else 3
+
+
+def _pixels(image: "Image", channels: int, size: tuple[int, int]) -> NDArray[Any]:
+    """Bytes, 16 bits or floats, as the file has them."""
+    from PIL import Image
+
+    if image.mode[0] in "IF":
+        deep = np.asarray(image.convert("F").resize(size))
+        is_16_bits = image.mode[0] == "I" and not (np.asarray(image, np.int64) >> 16).any()
+        return deep.round().clip(0, 2**16 - 1).astype(np.uint16) if is_16_bits else deep
+    if image.has_transparency_data:
+        rgba = np.asarray(image.convert("RGBA"))
+        image = Image.fromarray(on_paper(rgba[..., :3], rgba[..., 3:] / 255, 255).round().astype(np.uint8))
+    return np.asarray(image.convert("RGB" if channels == 3 else "L").resize(size))
+
+
+def _deepened(pixels: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Bytes on the scale of 16 bits."""
+    return np.asarray(pixels.astype(dtype) * 257)
 
 
 def _named_by(table: pd.DataFrame, found: list[Path], folder: Path) -> list[Path]:

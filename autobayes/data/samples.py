@@ -1,17 +1,38 @@
 """Rows as they arrive, from a file, a named data set or memory, before any column has a role."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.cells import fold_name
+from autobayes.data.cells import find_column
+from autobayes.data.measurements import rows_of
+from autobayes.data.numbers import Mark
+from autobayes.data.schema import Windowing
 from autobayes.errors import InputError, listing, nearest
 
 MOST_BYTES = 32 * 2**30
 """Data is held in memory, so a file that is, or unpacks to, more than this is refused."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a table that was read from text is written."""
+
+    decimal: Mark | None = None
+    units: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Where windows came from, so that a model can take its own channels from the same rows."""
+
+    table: pd.DataFrame
+    starts: NDArray[np.int64]
+    windowing: Windowing
 
 
 @dataclass(frozen=True)
@@ -27,6 +48,12 @@ class Samples:
     index: dict[str, Any] = field(default_factory=dict)
     """Where each row came from, when that is not just a row of the file."""
     notes: tuple[str, ...] = ()
+    start: float | None = None
+    """The time of an epoch's first sample, in seconds after its event."""
+    spelling: Spelling | None = None
+    cut: Cut | None = None
+    files: tuple[Path, ...] = ()
+    """Those that were read."""
 
     @property
     def names(self) -> list[str]:
@@ -43,12 +70,11 @@ class Samples:
         assert isinstance(self.x, pd.DataFrame)
         return found, self.x.iloc[:, self.names.index(found) - len(self.columns)]
 
+    def noting(self, *notes: str) -> "Samples":
+        return replace(self, notes=(*self.notes, *notes))
 
-def find_column(name: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that is `name` exactly or, failing that, but for letter case and spacing."""
-    folded = fold_name(name)
-    alike = [other for other in names if fold_name(other) == folded]
-    matches = [other for other in alike if other == name] or alike
-    if len(matches) > 1:
-        raise InputError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
-    return matches[0] if matches else None
+    def without(self, rows: NDArray[np.bool_]) -> "Samples":
+        def rest(columns: dict[str, Any]) -> dict[str, Any]:
+            return {n: rows_of(v, ~rows) if np.shape(v)[:1] == rows.shape else v for n, v in columns.items()}
+
+        return replace(self, x=rows_of(self.x, ~rows), columns=rest(self.columns), index=rest(self.index))

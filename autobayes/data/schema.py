@@ -1,20 +1,24 @@
-"""How raw measurements become the array that networks read: decided once, then applied at prediction too."""
+"""What a model expects of its input. It is settled at training and saved, and it reads each row on its own."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel
 
-from autobayes.data.cells import categorise, fold_name, to_numbers
-from autobayes.data.samples import find_column
+from autobayes.data.cells import categorise, find_column, fold_name, places_among
+from autobayes.data.measurements import Modality, as_measurements, channels_first, has_names, rows_of, spaced
+from autobayes.data.numbers import NumberFormat, not_a_number
+from autobayes.data.pixels import PixelScale
 from autobayes.errors import InputError, listing
 
-Modality = Literal["table", "signal", "image"]
+_MOST_LEVEL_OVER_SPREAD = 1e4
+"""Beyond this, single precision keeps less than three digits of what varies."""
+_CELLS_AT_ONCE = 2**22
 
 
 class Column(BaseModel, frozen=True):
@@ -23,10 +27,33 @@ class Column(BaseModel, frozen=True):
     """Its place among the measurement columns as given, by which unnamed input is matched."""
     categories: tuple[str, ...] | None = None
     """For text, the values that get an indicator each."""
+    format: NumberFormat = NumberFormat()
 
     @property
     def width(self) -> int:
         return 1 if self.categories is None else len(self.categories)
+
+    def encode(self, cells: "pd.Series[Any]") -> NDArray[Any]:
+        """(rows, width)."""
+        if self.categories is None:
+            numbers, unreadable = self.format.read(cells)
+            if unreadable.any():
+                raise not_a_number(self.name, cells, unreadable)
+            return numbers[:, None]
+        codes, texts = categorise(cells, fold_case=True)
+        places = np.append(places_among([text.casefold() for text in texts], self.categories), -1)
+        return np.asarray(places[codes, None] == np.arange(self.width))
+
+
+class Clock(BaseModel, frozen=True):
+    """A column of a long table that tells the time, in its own units."""
+
+    name: str
+    format: NumberFormat = NumberFormat()
+    tick: float | None = None
+    """Its usual step forward, against which a gap is judged."""
+    periods: tuple[float, float] | None = None
+    """The least and the most time from one row to the next, as a mean over a training recording."""
 
 
 class Windowing(BaseModel, frozen=True):
@@ -34,9 +61,17 @@ class Windowing(BaseModel, frozen=True):
 
     length: int
     stride: int
+    columns: tuple[Column, ...]
+    """The channels."""
     breaks: tuple[str, ...] = ()
     """Columns, besides the label and nuisances, whose changes start a new recording."""
-    clock: str | None = None
+    clocks: tuple[Clock, ...] = ()
+    precise: bool = False
+    """Whether a channel needs double precision until its offset is taken off."""
+
+    @cached_property
+    def table(self) -> "Schema":
+        return Schema(modality="table", given_shape=(len(self.columns),), columns=self.columns, named=True)
 
 
 class Schema(BaseModel, frozen=True):
@@ -45,36 +80,110 @@ class Schema(BaseModel, frozen=True):
     """The shape of one row as users give it."""
     columns: tuple[Column, ...] = ()
     named: bool = False
+    units: tuple[str, ...] = ()
+    """The words in the training file's row of units."""
+    offsets: dict[int, float] = {}
+    """By their place in an encoded row, the levels that are taken off before numbers are cut to single precision."""
     rate: float | None = None
+    start: float | None = None
+    """The time of an epoch's first sample, in seconds after its event."""
     channels: tuple[str, ...] = ()
+    unused_channels: tuple[int, ...] = ()
     windowing: Windowing | None = None
-    pixels: tuple[float, float] | None = None
-    """For images, the values of black and white."""
+    pixels: PixelScale | None = None
 
     @cached_property
     def text_columns(self) -> list[str]:
         return [column.name for column in self.columns if column.categories is not None]
 
+    @cached_property
+    def needed_columns(self) -> list[str]:
+        """The names that a new table must have."""
+        return [c.name for c in (self.windowing.columns if self.windowing else self.columns if self.named else ())]
+
+    @cached_property
+    def formats(self) -> dict[str, NumberFormat]:
+        """Of the columns of numbers that are known by name."""
+        if self.windowing:
+            return self.windowing.table.formats | {clock.name: clock.format for clock in self.windowing.clocks}
+        return {column.name: column.format for column in self.columns if self.named and column.categories is None}
+
+    @cached_property
+    def used_channels(self) -> list[int]:
+        return [i for i in range(self.given_shape[0]) if i not in self.unused_channels]
+
+    @cached_property
+    def places(self) -> dict[str, range]:
+        """Where each column or channel lies along the first axis of an encoded row."""
+        if self.modality == "table":
+            ends = np.cumsum([column.width for column in self.columns]).tolist()
+            return {c.name: range(end - c.width, end) for c, end in zip(self.columns, ends, strict=True)}
+        is_image = self.modality == "image"
+        used = range(channels_first(np.empty((0, *self.given_shape))).shape[1]) if is_image else self.used_channels
+        return {self.channels[c] if self.channels else str(c): range(i, i + 1) for i, c in enumerate(used)}
+
+    @property
+    def levels(self) -> NDArray[np.float64]:
+        """The offsets, shaped to broadcast over encoded rows."""
+        levels = np.zeros(sum(map(len, self.places.values())))
+        levels[list(self.offsets)] = list(self.offsets.values())
+        return levels if self.modality == "table" else levels[:, None]
+
     def encode(self, x: Any) -> NDArray[Any]:
         """(n, features), (n, channels, time) or (n, channels, height, width). Missing values are NaN."""
         x = as_measurements(x)
+        if not self.offsets:
+            return self.values(x)
+        pieces = []
+        step = max(1, _CELLS_AT_ONCE // int(np.prod(x.shape[1:]))) if isinstance(x, np.ndarray) else len(x)
+        for start in range(0, len(x), step):
+            exact = self.values(rows_of(x, slice(start, start + step)), np.float64)
+            pieces.append(_as(exact - self.levels, np.float32))
+        return np.concatenate(pieces)
+
+    def values(self, x: Any, dtype: DTypeLike = np.float32) -> NDArray[Any]:
+        """The same, but with no offset taken off."""
         if self.modality == "table" and self.named and has_names(x):
-            return self._encode_table(x, self._positions_by_name(x))
+            return self._table(x, self.positions_in(x), dtype)
         if x.shape[1:] != self.given_shape:
             swapped = " Swap the last two axes." if x.shape[:0:-1] == self.given_shape else ""
             raise InputError(
                 f"The model was trained on rows of shape {self.given_shape}, but these have {x.shape[1:]}.{swapped}"
             )
-        if self.modality == "table" and isinstance(x, np.ndarray) and x.dtype.kind in "biuf" and not self.text_columns:
-            used = x if len(self.columns) == x.shape[1] else x[:, [column.position for column in self.columns]]
-            return np.ascontiguousarray(used, np.float32)
-        if self.modality == "table":
-            return self._encode_table(pd.DataFrame(x, copy=False), [c.position for c in self.columns])
-        array = np.asarray(x)
-        array = channels_first(array) if self.modality == "image" else array
-        return np.ascontiguousarray(array, np.uint8 if array.dtype == np.uint8 else np.float32)
+        if self.pixels:
+            images = self.pixels.applied_to(channels_first(x))
+            return _as(images, np.uint8 if images.dtype == np.uint8 else dtype)
+        if self.modality != "table":
+            return _as(x[:, self.used_channels] if self.unused_channels else x, dtype)
+        if isinstance(x, np.ndarray) and x.dtype.kind in "biuf" and not self.text_columns:
+            return _as(x if len(self.columns) == x.shape[1] else x[:, [c.position for c in self.columns]], dtype)
+        return self._table(pd.DataFrame(x, copy=False), [c.position for c in self.columns], dtype)
 
-    def _positions_by_name(self, frame: pd.DataFrame) -> list[int]:
+    def with_offsets_for(self, x: Any) -> "Schema":
+        """For training rows, in which a column or channel may vary little beside its size, as a coordinate does."""
+        if self.pixels or (isinstance(x, np.ndarray) and np.can_cast(x.dtype, np.float32)):
+            return self
+        sample = self.values(rows_of(x, spaced(len(x), 64)), np.float64)
+        sample = np.moveaxis(sample, 1, -1).reshape(-1, sample.shape[1])
+        ordered = np.sort(np.where(np.isfinite(sample), sample, np.nan)[spaced(len(sample), 256)], 0)
+        last = np.isfinite(ordered).sum(0) - 1
+        low, lower, level, upper, high = (
+            ordered[(share * last).round().astype(int), np.arange(len(last))] for share in (0, 0.1, 0.5, 0.9, 1)
+        )
+        spread = np.where(upper > lower, upper - lower, high - low)
+        narrow = np.flatnonzero((np.abs(level) > _MOST_LEVEL_OVER_SPREAD * spread) & (spread > 0))
+        return self.model_copy(update={"offsets": dict(zip(narrow.tolist(), level[narrow].tolist(), strict=True))})
+
+    def without(self, names: Sequence[str]) -> "Schema":
+        """With some columns or channels no longer read. Offsets must be settled afterwards."""
+        if self.modality == "table":
+            change: dict[str, Any] = {"columns": tuple(c for c in self.columns if c.name not in names)}
+        else:
+            change = {"unused_channels": tuple(self.places[name].start for name in names)}
+        return Schema(**({name: getattr(self, name) for name in Schema.model_fields} | change))
+
+    def positions_in(self, frame: pd.DataFrame) -> list[int]:
+        """Of the columns in use, by their names."""
         names = [str(name) for name in frame.columns]
         alike = defaultdict(list)
         for name in names:
@@ -85,92 +194,19 @@ class Schema(BaseModel, frozen=True):
         place: dict[str | None, int] = {name: i for i, name in enumerate(names)}
         return [place[match] for match in found.values()]
 
-    def _encode_table(self, frame: pd.DataFrame, positions: Sequence[int]) -> NDArray[np.float32]:
-        numeric = [pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]
-        if not self.text_columns and all(numeric[i] for i in positions):
-            chosen = frame if list(positions) == list(range(len(numeric))) else frame.iloc[:, list(positions)]
-            return np.ascontiguousarray(chosen.to_numpy(np.float32))
-        encoded = np.empty((len(frame), sum(column.width for column in self.columns)), np.float32)
-        start = 0
-        for column, position in zip(self.columns, positions, strict=True):
-            encoded[:, start : start + column.width] = _encode_column(column, frame.iloc[:, position])
-            start += column.width
+    def _table(self, frame: pd.DataFrame, positions: Sequence[int], dtype: DTypeLike) -> NDArray[Any]:
+        numeric = [kind.kind in "biuf" for kind in frame.dtypes]
+        with np.errstate(over="ignore"):
+            if not self.text_columns and all(numeric[i] for i in positions):
+                chosen = frame if list(positions) == list(range(len(numeric))) else frame.iloc[:, list(positions)]
+                return np.ascontiguousarray(chosen.to_numpy(dtype))
+            encoded = np.empty((len(frame), sum(column.width for column in self.columns)), dtype)
+            for column, position, place in zip(self.columns, positions, self.places.values(), strict=True):
+                encoded[:, place.start : place.stop] = column.encode(frame.iloc[:, position])
         return encoded
 
 
-def _encode_column(column: Column, cells: "pd.Series[Any]") -> NDArray[Any]:
-    if column.categories is None:
-        numbers, unreadable = to_numbers(cells)
-        if unreadable.any():
-            raise not_a_number(column.name, cells, unreadable)
-        return numbers[:, None]
-    codes, texts = categorise(cells, fold_case=True)
-    known = {category: i for i, category in enumerate(column.categories)}
-    places = np.array([*(known.get(text.casefold(), -1) for text in texts), -1])
-    return np.asarray(places[codes, None] == np.arange(column.width))
-
-
-def not_a_number(name: str, cells: "pd.Series[Any]", unreadable: NDArray[np.bool_]) -> InputError:
-    row = int(unreadable.argmax())
-    return InputError(
-        f"Column {name!r} holds numbers, but its row {row + 1} holds {cells.iloc[row]!r}. "
-        "Correct that cell, or ignore the column."
-    )
-
-
-def has_names(x: Any) -> bool:
-    return isinstance(x, pd.DataFrame) and not isinstance(x.columns, pd.RangeIndex)
-
-
-def as_measurements(x: Any) -> Any:
-    """`x` as a data frame or an array, once it is known to be a batch of rows."""
-    if hasattr(x, "columns") and not isinstance(x, pd.DataFrame):
-        x = pd.DataFrame({name: np.asarray(x[name]) for name in x.columns})
-    if not isinstance(x, pd.DataFrame):
-        x = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
-        if x.dtype.kind == "c" or (x.ndim > 2 and x.dtype.kind not in "biuf"):
-            raise InputError(
-                f"The measurements must be real numbers; got {x.dtype}."
-                + " Complex data not supported." * (x.dtype.kind == "c")
-            )
-    if not 2 <= x.ndim <= 4:
-        raise InputError(
-            f"The measurements have shape {x.shape}. "
-            "Reshape your data to (rows, features), (rows, channels, time) or images."
-        )
-    if 0 in x.shape:
-        lacking = "feature(s)" if len(x) else "row(s)"
-        raise InputError(f"The measurements have 0 {lacking} (shape={x.shape}) while a minimum of 1 is required.")
-    return x
-
-
-def array_modality(x: NDArray[Any], stated: Modality | None) -> Modality:
-    """Unless it is stated, three axes are grey images when they are bytes or square, and otherwise a signal."""
-    if stated == "table" or (stated == "signal" and x.ndim == 4):
-        raise InputError(f"Measurements of shape {x.shape} cannot be a {stated}.")
-    if x.ndim == 4 and min(x.shape[1], x.shape[3]) > 16:
-        raise InputError(f"Images of shape {x.shape[1:]} have no axis of channels, first or last.")
-    modality = stated or ("image" if x.ndim == 4 or x.dtype == np.uint8 or x.shape[1] == x.shape[2] else "signal")
-    if modality == "signal" and (x.shape[2] < 2 or (not stated and x.shape[1] > x.shape[2])):
-        raise InputError(
-            f"The shape {x.shape} would mean {x.shape[1]} channels of {x.shape[2]} samples. If the axes are swapped, "
-            "transpose to (rows, channels, time); if not, confirm with --modality signal or --modality image."
-        )
-    return modality
-
-
-def channels_first(images: Any) -> Any:
-    """A view of an array or a tensor."""
-    if images.ndim == 3:
-        return images[:, None]
-    return images.swapaxes(2, 3).swapaxes(1, 2) if images.shape[3] < images.shape[1] else images
-
-
-def pixel_range(images: NDArray[Any]) -> tuple[float, float]:
-    """0 to 1 or 0 to 255 where the values fit, and otherwise their own ends."""
-    if images.dtype == np.uint8:
-        return 0, 255
-    low, high = float(np.fmin.reduce(images, None)), float(np.fmax.reduce(images, None))
-    if not np.isfinite(high - low):
-        return 0, 1
-    return (0, 1 if high <= 1 else 255) if low >= 0 and (high <= 1 or 127 < high <= 255) else (low, high)
+def _as(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """A number too large for the type becomes infinite, and so counts as missing."""
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(array, dtype)

@@ -1,26 +1,19 @@
-"""Cut a long table, with a row for each sample, into windows."""
+"""Cut a long table, with a row for each sample, into windows, by a plan that was made at training."""
 
-import re
-import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from autobayes.data.cells import categorise, fold_name, to_numbers
-from autobayes.data.columns import table_schema
-from autobayes.data.samples import MOST_BYTES, Samples, find_column
-from autobayes.data.schema import Column, Schema, Windowing
+from autobayes.data.cells import categorise, find_column
+from autobayes.data.samples import MOST_BYTES, Cut, Samples
+from autobayes.data.schema import Clock, Windowing
 from autobayes.data.targets import as_column
-from autobayes.errors import InputError, listing
-
-_RECORDING = re.compile(r"(recording|record|session|trial|run|file|segment|repetition|rep|block|take)(_?(id|no|name))?")
-_TIME = re.compile(r"(t|time|timestamp|date_?time|seconds|sample)(_?[(\[]?(s|sec|ms|us|ns|utc|index)[)\]]?)?")
-_GAP = 2.5
-"""A step in time of this many usual ones starts a new recording."""
+from autobayes.data.timing import Changes, Times, check_rate, gaps, times_of
+from autobayes.errors import InputError
 
 
 def window_starts(codes: NDArray[Any], length: int, stride: int) -> NDArray[np.int64]:
@@ -31,82 +24,39 @@ def window_starts(codes: NDArray[Any], length: int, stride: int) -> NDArray[np.i
     return np.asarray(np.repeat(edges[:-1], counts) + stride * within)
 
 
-def windows_at(signal: NDArray[Any], starts: NDArray[Any], length: int) -> NDArray[np.float32]:
+def windows_at(signal: NDArray[Any], starts: NDArray[Any], length: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """(windows, channels, length) from a (time, channels) signal."""
-    if 4 * len(starts) * length * signal.shape[1] > MOST_BYTES:
+    if np.dtype(dtype).itemsize * len(starts) * length * signal.shape[1] > MOST_BYTES:
         raise InputError(f"The windows would take more than {MOST_BYTES // 2**30} GB. Use a larger --stride.")
-    return np.asarray(np.lib.stride_tricks.sliding_window_view(signal, length, 0)[starts], np.float32)
+    return np.asarray(np.lib.stride_tricks.sliding_window_view(signal, length, 0)[starts], dtype)
 
 
-def windows(table: pd.DataFrame, length: int, stride: int | None = None, *, by: Sequence[str] = ()) -> Samples:
-    """Windows of a long table, for `fit` and `predict`. `by` names the label and nuisance columns that it has."""
-    samples = long_table(Samples(table), ())
-    targets = [samples.column(name)[0] for name in by]
-    plan, channels, notes = plan_windows(samples, length, stride, targets, ())
-    return replace(cut_windows(samples, plan, channels, targets), notes=tuple(notes))
+def long_table(samples: Samples, beside: Collection[str]) -> pd.DataFrame:
+    """One data frame, with those of the columns that stand beside the measurements which are named."""
+    frame = pd.DataFrame(samples.x, columns=list(samples.channels) or None).rename(columns=str)
+    columns = {name: as_column(v, name, len(frame)).array for name, v in samples.columns.items() if name in beside}
+    return frame.assign(**columns).reset_index(drop=True)
 
 
-def long_table(samples: Samples, targets: Collection[str]) -> Samples:
-    """One data frame, with those of the columns beside the measurements that bear on where windows lie."""
-    beside = {
-        name: as_column(values, name, len(samples.x)).array
-        for name, values in samples.columns.items()
-        if name in targets or _RECORDING.fullmatch(fold_name(name)) or _TIME.fullmatch(fold_name(name))
-    }
-    return Samples(pd.DataFrame(samples.x).rename(columns=str).assign(**beside), rate=samples.rate)
+def changes_in(table: pd.DataFrame, names: Iterable[str]) -> Changes:
+    changes = np.zeros(len(table) - 1, bool)
+    for name in names:
+        changes |= np.diff(categorise(table[name], fold_case=False)[0]) != 0
+    return changes
 
 
-def _is_clock(name: str, cells: "pd.Series[Any]") -> bool:
-    """Dates, or a column with a clock's name that seldom runs backwards: "T" may well be a temperature."""
-    if not _TIME.fullmatch(fold_name(name)):
-        return cells.dtype.kind in "Mm"
-    steps = np.diff(to_numbers(cells)[0])
-    return bool((steps < 0).sum() <= 0.2 * (steps > 0).sum())
-
-
-def plan_windows(
-    samples: Samples, length: int, stride: int | None, targets: Collection[str], ignored: Collection[str]
-) -> tuple[Windowing, tuple[str, ...], list[str]]:
-    """How to cut a long table, its channels, and notes. A column that marks recordings counts even if it is ignored."""
-    stride = length if stride is None else stride
-    if length < 2 or stride < 1:
-        raise InputError("The window must be at least 2 rows, and the stride at least 1.")
-    frame = pd.DataFrame(samples.x)
-    others = {str(name): cells for name, cells in frame.items() if str(name) not in targets}
-    clocks = [name for name, cells in others.items() if _is_clock(name, cells)]
-
-    def marks_recordings(name: str, cells: "pd.Series[Any]") -> bool:
-        if _RECORDING.fullmatch(fold_name(name)):
-            return True
-        codes = pd.factorize(cells)[0]
-        lasting = codes.min() >= 0 and np.count_nonzero(np.diff(codes)) * length < len(codes)
-        return bool(lasting and (name in ignored or to_numbers(cells)[1].any()))
-
-    breaks = [name for name, cells in others.items() if name not in clocks and marks_recordings(name, cells)]
-    rest = pd.DataFrame({name: c for name, c in others.items() if name not in (*clocks, *breaks, *ignored)})
-    schema, notes = table_schema(rest, {name: frame[name] for name in targets})
-    channels = tuple(column.name for column in schema.columns if column.categories is None)
-    if not channels:
-        raise InputError("The table has no column of numbers to cut into windows.")
-    notes = [note for note in notes if note.startswith("Left out")]
-    jumps = "".join(f", or a jump in {clock}" for clock in clocks[:1])
-    notes.append(f"Channels: {listing(channels)}. No window spans a change in {listing([*targets, *breaks])}{jumps}.")
-    return (
-        Windowing(length=length, stride=stride, breaks=tuple(breaks), clock=next(iter(clocks), None)),
-        channels,
-        notes,
-    )
-
-
-def cut_windows(samples: Samples, plan: Windowing, channels: Sequence[str], targets: Sequence[str]) -> Samples:
+def cut_windows(samples: Samples, plan: Windowing, targets: Sequence[str]) -> Samples:
     """Windows inside which `targets` and the plan's own breaks stay the same, with each one's values of them."""
-    breaks = [name for name in plan.breaks if find_column(name, samples.names)]
-    columns = {name: pd.Series(values) for name, values in map(samples.column, (*targets, *breaks))}
-    changes = np.zeros(len(samples.x) - 1, bool)
-    for values in columns.values():
-        changes |= np.diff(categorise(values, fold_case=False)[0]) != 0
-    if plan.clock and find_column(plan.clock, samples.names):
-        changes |= _jumps(samples.column(plan.clock)[1], changes, plan.length)
+    markers = (find_column(name, samples.names) for name in (*plan.breaks, *(clock.name for clock in plan.clocks)))
+    table = long_table(samples, {*targets, *filter(None, markers)})
+    if table.shape[1] > len(plan.columns):  # A real sample would have had its time or its group.
+        table = table.dropna(how="all")
+    if table.empty:
+        raise InputError("Every row of the table is empty.")
+    names = [*targets, *filter(None, (find_column(name, table.columns) for name in plan.breaks))]
+    changes = changes_in(table, names)
+    for jumps in [gaps(clock, times) for clock, times in _checked_clocks(table, plan, changes)]:
+        changes |= jumps
     recording = np.r_[0, changes.cumsum()]
     starts = window_starts(recording, plan.length, plan.stride)
     if not len(starts):
@@ -114,39 +64,34 @@ def cut_windows(samples: Samples, plan: Windowing, channels: Sequence[str], targ
             f"No window of {plan.length} rows fits: the longest unbroken stretch has {np.bincount(recording).max()}. "
             "Shorten --window, or sort the rows by group and then by time."
         )
-    table = Schema(
-        modality="table",
-        given_shape=(len(channels),),
-        columns=tuple(Column(name=name, position=i) for i, name in enumerate(channels)),
-        named=True,
+    numbers = table.index.to_numpy() + 1
+    cut = replace(
+        samples,
+        columns={name: table[name].iloc[starts] for name in names},
+        index={"first_row": numbers[starts], "last_row": numbers[starts + plan.length - 1]},
     )
-    return Samples(
-        windows_at(table.encode(samples.x), starts, plan.length),
-        {name: values.iloc[starts] for name, values in columns.items()},
-        rate=samples.rate,
-        channels=tuple(channels),
-        index={"first_row": starts + 1, "last_row": starts + plan.length},
-    )
+    return _filled(cut, Cut(table, starts, plan))
 
 
-def _jumps(clock: "pd.Series[Any]", changes: NDArray[np.bool_], length: int) -> NDArray[np.bool_]:
-    """Where time runs backwards or skips. Recordings whose usual steps differ are refused."""
-    times, is_text = to_numbers(clock)
-    if is_text.any():
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of the format that it guesses.
-            stamps = pd.to_datetime(
-                clock.astype(str).str.replace(r"^\d+ days ", "", regex=True), errors="coerce", utc=True
-            )
-        times = np.array((stamps - stamps.min()).dt.total_seconds(), np.float64)
-    steps = np.diff(times)
-    forward = (steps > 0) & ~changes
-    if not forward.any():
-        return steps < 0
-    by_recording = pd.Series(steps[forward]).groupby(changes.cumsum()[forward])
-    usual = by_recording.median()[by_recording.size() >= length - 1]
-    if usual.max() > 1.2 * usual.min():
-        raise InputError(
-            f"The sampling rates differ: {clock.name!r} advances by {usual.min():g} in one recording "
-            f"and by {usual.max():g} in another. Resample to one rate."
-        )
-    return np.asarray((steps < 0) | (steps > _GAP * np.median(steps[forward])))
+def recut(samples: Samples, plan: Windowing) -> Samples:
+    """Windows that a user has cut, at the same rows, but with the channels and at the rate that `plan` asks for."""
+    assert samples.cut
+    table, own = samples.cut.table, samples.cut.windowing
+    _checked_clocks(table, plan, changes_in(table, [name for name in samples.columns if name in table]))
+    return _filled(samples, replace(samples.cut, windowing=plan.model_copy(update={"length": own.length})))
+
+
+def _checked_clocks(table: pd.DataFrame, plan: Windowing, changes: Changes) -> list[tuple[Clock, Times]]:
+    """Those of the plan's clocks that the table has, with their times."""
+    present = {clock: name for clock in plan.clocks if (name := find_column(clock.name, table.columns))}
+    found = [(clock, times_of(table[name], clock.format)) for clock, name in present.items()]
+    for clock, times in found:
+        check_rate(clock, times, changes)
+    return found
+
+
+def _filled(samples: Samples, cut: Cut) -> Samples:
+    plan = cut.windowing
+    signal = plan.table.values(cut.table, dtype := np.float64 if plan.precise else np.float32)
+    x = windows_at(signal, cut.starts, plan.length, dtype)
+    return replace(samples, x=x, channels=tuple(column.name for column in plan.columns), cut=cut)

@@ -1,26 +1,35 @@
 """Scores with intervals over groups."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from autobayes.data.splits import Indices
-from autobayes.ensemble.metrics import ACCURACY, Labels, Metric, Probabilities
+from autobayes.ensemble.metrics import ACCURACY, Labels, Metric, Probabilities, Rows, Statistic
 from autobayes.ensemble.results import Gain, GroupScore, Interval, Scores
 
 _MOST_BUNDLES = 30
 _MANY_GROUPS = 40
 _FEWEST_ROWS_OF_WORST = 10
 
-Statistic = Callable[[NDArray[np.bool_]], float]
+
+def guessing(y: Labels, n_classes: int) -> Probabilities:
+    """The same answer for every row: each class's share, and so the commonest class."""
+    return np.broadcast_to(np.bincount(y, minlength=n_classes) / len(y), (len(y), n_classes))
 
 
-def score(metric: Metric, y: Labels, p: Probabilities, unit: Indices, groups: Sequence[str] = ()) -> Scores:
-    """`unit` is each row's independent unit. Where `groups` are named, it is a place among them, or -1."""
-    accuracy, interval = _with_interval(ACCURACY, y, p, unit)
-    value, value_interval = (accuracy, interval) if metric is ACCURACY else _with_interval(metric, y, p, unit)
+def score(
+    metric: Metric, y: Labels, p: Probabilities, unit: Indices, groups: Sequence[str] = (), block: Indices | None = None
+) -> Scores:
+    """`unit` is each row's independent unit. Where `groups` are named, it is a place among them, or -1.
+
+    `block` says which model answered each row, if there were several.
+    """
+    accuracy, interval = _with_interval(ACCURACY, y, p, unit, block)
+    value, value_interval = (accuracy, interval) if metric is ACCURACY else _with_interval(metric, y, p, unit, block)
+    guesses = guessing(y, p.shape[1])
     scored = group_scores(p.argmax(1) == y, unit, groups) if groups else []
     sizeable = [group for group in scored if group.rows >= _FEWEST_ROWS_OF_WORST] or scored
     return Scores(
@@ -29,6 +38,8 @@ def score(metric: Metric, y: Labels, p: Probabilities, unit: Indices, groups: Se
         metric=metric.name,
         score=None if np.isnan(value) else value,
         score_interval=value_interval,
+        guessing=None if np.isnan(value) else metric.score(y, guesses),
+        guessing_accuracy=ACCURACY.score(y, guesses),
         rows=len(y),
         groups=len(scored),
         worst_group=min(sizeable, key=lambda group: group.accuracy, default=None),
@@ -55,13 +66,16 @@ def group_range(accuracies: Sequence[float]) -> Interval | None:
     return float(low), float(high)
 
 
-def gain(metric: Metric, y: Labels, p: Probabilities, baseline: Probabilities, unit: Indices) -> Gain:
+def gain(
+    metric: Metric, y: Labels, p: Probabilities, baseline: Probabilities, unit: Indices, block: Indices | None = None
+) -> Gain:
     sign = 1 if metric.is_fraction else -1
+    ours, theirs = (metric.statistic(y, answers, block) for answers in (p, baseline))
 
-    def difference(kept: NDArray[np.bool_]) -> float:
-        return sign * (metric.score(y[kept], p[kept]) - metric.score(y[kept], baseline[kept]))
+    def difference(kept: Rows) -> float:
+        return sign * (ours(kept) - theirs(kept))
 
-    value, base = float(np.nan_to_num(difference(np.ones(len(y), bool)))), metric.score(y, baseline)
+    value, base = float(np.nan_to_num(difference(slice(None)))), theirs(slice(None))
     spread = _jackknife(difference, unit)
     margin = spread[0] * spread[1] if spread else np.inf
     return Gain(
@@ -72,9 +86,11 @@ def gain(metric: Metric, y: Labels, p: Probabilities, baseline: Probabilities, u
     )
 
 
-def _with_interval(metric: Metric, y: Labels, p: Probabilities, unit: Indices) -> tuple[float, Interval | None]:
-    value = metric.score(y, p)
-    spread = _jackknife(lambda kept: metric.score(y[kept], p[kept]), unit)
+def _with_interval(
+    metric: Metric, y: Labels, p: Probabilities, unit: Indices, block: Indices | None
+) -> tuple[float, Interval | None]:
+    statistic = metric.statistic(y, p, block)
+    value, spread = statistic(slice(None)), _jackknife(statistic, unit)
     if spread is None:
         return value, None
     error, t = spread

@@ -1,12 +1,11 @@
 """What a saved predictor says of itself."""
 
-import os
-from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from autobayes.data.schema import Schema
+from autobayes.data.source import Source
 from autobayes.ensemble.results import Summary
 from autobayes.nets.spec import NetworkSpec
 from autobayes.plugin import Value
@@ -24,21 +23,6 @@ class Lineup(BaseModel, frozen=True):
     learner: str
     slots: tuple[int | None, ...]
     """The trial behind each of the stack's inputs, or None where the stack does not read it."""
-
-
-class Source(BaseModel, frozen=True):
-    """Where the training rows came from, if they were not given in memory."""
-
-    dataset: str | None = None
-    file: str | None = None
-    """Relative to the run folder."""
-    stamp: tuple[int, int] | None = None
-    """The file's size and time of change."""
-
-    @classmethod
-    def of_file(cls, path: Path, run: Path) -> "Source":
-        stamp = (path.stat().st_size, int(path.stat().st_mtime)) if path.exists() else None
-        return cls(file=os.path.relpath(path.resolve(), run.resolve()), stamp=stamp)
 
 
 class Guard(BaseModel, frozen=True):
@@ -61,6 +45,9 @@ class Manifest(BaseModel, frozen=True):
     classes: tuple[Value, ...]
     nuisances: tuple[str, ...]
     training_groups: tuple[str, ...]
+    group_aliases: dict[str, str] = {}
+    """The training group that each further id was merged into."""
+    ids_as_written: bool = False
     source: Source
     n_folds: int
     members: dict[int, Member]

@@ -12,6 +12,8 @@ from autobayes.errors import InputError
 
 Labels = NDArray[np.int64]
 Probabilities = NDArray[np.floating[Any]]
+Rows = NDArray[np.bool_] | slice
+Statistic = Callable[[Rows], float]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,20 @@ class Metric:
     """Whether each class counts the same, however rare."""
     prior_powers: tuple[float, ...] = (0.0,)
     """Probabilities are divided by the class prior to the best of these powers, to move the decisions."""
+    within_blocks: Callable[[Labels, Probabilities, Labels], float] | None = None
+    """For a metric that compares rows with one another: its value when only the rows of one block are compared."""
+
+    def statistic(self, y: Labels, p: Probabilities, block: Labels | None = None) -> Statistic:
+        """The score of any of the rows, where each `block` of them was answered by a model of its own.
+
+        Those models' scales differ, and against the grain: the one that was calibrated without the hardest groups is
+        the surest of them. So rows are ranked within their block, unless most blocks have one class only.
+        """
+        if (within := self.within_blocks) and block is not None:
+            classes = np.bincount(np.unique(block * p.shape[1] + y) // p.shape[1])
+            if (classes[block] > 1).mean() > 0.5:
+                return lambda rows: within(y[rows], p[rows], block[rows])
+        return lambda rows: self.score(y[rows], p[rows])
 
     def selection_loss(self, y: Labels, p: Probabilities) -> float:
         """The metric's error plus half the Brier score, which tells apart models that few rows cannot."""
@@ -56,12 +72,20 @@ def _macro_f1(y: Labels, p: Probabilities) -> float:
     return float(f1_score(y, p.argmax(1), labels=np.unique(y), average="macro"))
 
 
-def _auroc(y: Labels, p: Probabilities) -> float:
-    """The mean over the classes that occur of one against the rest. NaN when only one does."""
-    from sklearn.metrics import roc_auc_score
+def _auroc(y: Labels, p: Probabilities, block: Labels | None = None) -> float:
+    """The mean over the classes of the share of pairs, of one of its rows and another, that are ranked rightly.
 
-    present = np.unique(y)
-    return float(np.mean([roc_auc_score(y == c, p[:, c]) for c in present])) if len(present) > 1 else np.nan
+    NaN when only one class occurs.
+    """
+    from scipy.stats import rankdata
+
+    right, pairs = np.zeros((2, p.shape[1]))
+    for rows in [slice(None)] if block is None else (block == b for b in np.unique(block)):
+        labels, own = y[rows], np.bincount(y[rows], minlength=p.shape[1])
+        ranks = rankdata(p[rows], axis=0)[np.arange(len(labels)), labels]
+        right += np.bincount(labels, ranks, len(own)) - own * (own + 1) / 2
+        pairs += own * (len(labels) - own)
+    return float(np.mean(right[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan
 
 
 def _log_loss(y: Labels, p: Probabilities) -> float:
@@ -75,7 +99,7 @@ METRICS = {
         ACCURACY,
         Metric("balanced_accuracy", "balanced accuracy", _balanced_accuracy, balanced=True, prior_powers=(1.0,)),
         Metric("macro_f1", "macro F1", _macro_f1, balanced=True, prior_powers=(0.5, 0.0, 0.25, 0.75, 1.0)),
-        Metric("auroc", "AUROC", _auroc, balanced=True),
+        Metric("auroc", "AUROC", _auroc, balanced=True, within_blocks=_auroc),
         Metric("log_loss", "log loss", _log_loss, is_fraction=False),
     )
 }

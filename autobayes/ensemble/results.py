@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, computed_field
 
 Interval = tuple[float, float]
 
@@ -22,6 +22,9 @@ class Scores(BaseModel, frozen=True):
     score: float | None
     """The metric's value. None where it is undefined, as AUROC is on one class."""
     score_interval: Interval | None
+    guessing: float | None = None
+    """The metric's value for always answering the commonest class."""
+    guessing_accuracy: float | None = None
     rows: int
     groups: int
     worst_group: GroupScore | None
@@ -35,7 +38,8 @@ class Gain(BaseModel, frozen=True):
     baseline: float | None
     gain: float
     interval: Interval | None
-    verdict: Literal["helped", "did not matter", "hurt"]
+    verdict: Literal["helped", "probably helped", "did not matter", "hurt"]
+    """Only adapting "probably helped": its interval holds zero, but it won across the folds and is used."""
 
 
 class Flattery(BaseModel, frozen=True):
@@ -57,11 +61,12 @@ class Adaptation(BaseModel, frozen=True):
     estimate: Scores
     over_rowwise: Gain
     members: tuple[MemberSummary, ...]
-    """Empty when adapting did not clearly help, in which case it leaves predictions as they are."""
+    """Empty unless adapting helped, or probably did. Otherwise it leaves predictions as they are."""
 
 
 class Summary(BaseModel, frozen=True):
     estimate: Scores
+    over_guessing: Gain | None = None
     over_model_a: Gain | None
     """None when there was nothing to compare: only model A finished, or it never did."""
     flattery: Flattery | None
@@ -78,6 +83,11 @@ class Summary(BaseModel, frozen=True):
     graphs: int
     seconds: float
     notes: tuple[str, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def guessing(self) -> float | None:
+        return self.estimate.guessing
 
 
 class Evaluation(Scores, frozen=True):

@@ -22,6 +22,9 @@ from autobayes.training.views import Viewer
 
 _CELLS_AT_ONCE, _ROWS_AT_ONCE = 2**22, 2**13
 
+TAPPED = "tapped"
+"""The prefix of the networks that detectors read, where those that predict were also trained on rows of no group."""
+
 
 @dataclass(frozen=True)
 class Fold:
@@ -77,7 +80,9 @@ class Watch:
     def __init__(self, manifest: Manifest, tensors: State, members: Mapping[int, Committee], sample: State) -> None:
         self.manifest, self.members, self.sample = manifest, members, part(sample, manifest.guard.trial)
         guard, folds = manifest.guard, manifest.n_folds
-        self.taps = taps(manifest.members[guard.trial].network, part(tensors, guard.trial), folds)
+        self.taps = taps(
+            manifest.members[guard.trial].network, part(tensors, TAPPED) or part(tensors, guard.trial), folds
+        )
         states = [part(tensors, f"detector.{fold}") for fold in range(folds)]
         self.own = Fitted(Chain.parse(guard.detector), states, guard.threshold, tensors["detector.held_out"].numpy())
         self._fitted = {guard.detector: self.own}

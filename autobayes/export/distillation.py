@@ -10,6 +10,7 @@ from torch import Tensor
 
 from autobayes.data.splits import ANYONE, Indices
 from autobayes.ensemble.predictor import Predictor
+from autobayes.ensemble.watch import TAPPED
 from autobayes.graphs.algorithm import Factor
 from autobayes.graphs.bayesian import LABEL, Variables
 from autobayes.graphs.blueprint import Blueprint
@@ -18,6 +19,7 @@ from autobayes.nets.inference import Inference, initialising
 from autobayes.nets.spec import Architecture, NetworkSpec, Shapes
 from autobayes.plugin import Component
 from autobayes.training.hardware import fast_precision
+from autobayes.training.population import part
 from autobayes.training.schedule import learning_rate_factor
 from autobayes.training.trial import sample_of
 
@@ -61,7 +63,8 @@ def distil(predictor: Predictor, rows: Rows) -> tuple[Inference, Loss]:
         guesses = torch.cat([student(x) for x in rows.x[held].split(256)]).argmax(1)
         answers.append(np.stack([rows.y[held], predictor.of_encoded(rows.x[held], teacher).argmax(1), guesses]))
     y, theirs, ours = np.hstack(answers)
-    known = (y >= 0) & by_fold
+    # Teachers that trained on rows of unknown group may know any group, so their accuracy would mean nothing.
+    known = (y >= 0) & (by_fold and not part(predictor.tensors, TAPPED))
     ensemble, own = (float((guesses == y)[known].mean()) if known.any() else None for guesses in (theirs, ours))
     loss = Loss(rows=len(y), agreement=(ours == theirs).mean(), ensemble_accuracy=ensemble, accuracy=own)
     return _taught(spec, predictor, None, rows.x, np.arange(len(fold))), loss

@@ -8,16 +8,17 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from autobayes.data.samples import Samples, find_column
-from autobayes.data.schema import channels_first
+from autobayes.data.cells import find_column
+from autobayes.data.measurements import channels_first
+from autobayes.data.samples import Samples
 from autobayes.data.splits import ANYONE
 from autobayes.data.targets import UNKNOWN
-from autobayes.ensemble.applying import conformed, groups_of, labels_of
+from autobayes.ensemble.applying import conformed, groups_of, labels_of, training_places
 from autobayes.ensemble.manifest import Manifest
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError, listing, require
 from autobayes.export.distillation import Loss, Rows, distil
-from autobayes.export.onnx_file import Unexportable, input_columns, input_shape, to_onnx
+from autobayes.export.onnx_file import Unexportable, input_columns, input_shape, input_type, to_onnx
 from autobayes.training.batches import shared_tensor
 from autobayes.training.trial import sample_of
 from autobayes.training.views import Viewer
@@ -28,7 +29,8 @@ _CHECKED_ROWS, _CHECKED_CELLS = 500, 2**21
 class Export(BaseModel, frozen=True):
     bytes: int
     input_shape: tuple[int, ...]
-    """Of one row, in float32."""
+    """Of one row."""
+    input_type: str
     columns: list[str] | None
     checked_rows: int
     checked_on_real_rows: bool
@@ -61,6 +63,7 @@ def export(predictor: Predictor, samples: Samples | None, *, distill: bool) -> t
     return content, Export(
         bytes=len(content),
         input_shape=input_shape(manifest.inputs),
+        input_type=input_type(manifest.inputs),
         columns=input_columns(manifest.inputs),
         checked_rows=len(checked),
         checked_on_real_rows=rows is not None,
@@ -92,7 +95,7 @@ def _culprits(predictor: Predictor, checked: np.ndarray) -> list[str]:
 
 def _noise(predictor: Predictor) -> Tensor:
     schema, (mean, inverse_spread) = predictor.manifest.inputs, predictor.tensors["moments"]
-    shape = (len(mean),) if schema.modality == "table" else schema.given_shape
+    shape = schema.given_shape if schema.modality == "image" else (len(mean), *schema.given_shape[1:])
     noise = torch.randn(64, *shape, generator=torch.Generator().manual_seed(0))
     noise = channels_first(noise) if schema.modality == "image" else noise
     return torch.addcmul(mean, noise, torch.where(inverse_spread > 0, 1 / inverse_spread, 0)).contiguous()
@@ -102,7 +105,6 @@ def _rows(samples: Samples, manifest: Manifest) -> Rows:
     x = shared_tensor(manifest.inputs.encode(samples.x))
     y, fold = labels_of(samples, manifest)[0], np.full(len(x), UNKNOWN)
     if manifest.nuisances and find_column(name := manifest.nuisances[0], samples.names):
-        codes, groups = groups_of(samples, name)
-        folds = dict(zip(map(str.casefold, manifest.training_groups), manifest.group_folds, strict=True))
-        fold = np.array([*(folds.get(group.casefold(), 0) for group in groups), ANYONE])[codes]
+        codes, groups = groups_of(samples, name, manifest)
+        fold = np.append(np.append(manifest.group_folds, 0)[training_places(groups, manifest)], ANYONE)[codes]
     return Rows(x, y, fold)

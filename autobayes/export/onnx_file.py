@@ -10,7 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from autobayes.data.schema import Schema, channels_first
+from autobayes.data.measurements import channels_first
+from autobayes.data.schema import Schema
 from autobayes.ensemble.manifest import Manifest
 from autobayes.errors import InputError, require, silenced
 from autobayes.training.batches import shared_tensor
@@ -36,25 +37,35 @@ def input_shape(schema: Schema) -> tuple[int, ...]:
     return (len(columns),) if (columns := input_columns(schema)) else schema.given_shape
 
 
+def input_type(schema: Schema) -> str:
+    """Single precision would lose what varies in a column that has an offset."""
+    return "float64" if schema.offsets else "float32"
+
+
 class _FromRaw(nn.Module):
+    """The part of `Schema.encode` that works on numbers, and then the function."""
+
     def __init__(self, function: Callable[[Tensor], Tensor], schema: Schema) -> None:
         super().__init__()
-        self.function: Callable[[Tensor], Tensor] = lambda x: function(
-            x
-        )  # Not a submodule, so that its weights are plain constants.
-        is_positional = schema.modality == "table" and input_columns(schema) is None
-        self.positions = [column.position for column in schema.columns] if is_positional else None
-        self.is_image = schema.modality == "image"
+        # Not a submodule, so that its weights are plain constants.
+        self.function: Callable[[Tensor], Tensor] = lambda x: function(x)
+        self.schema, self.is_image = schema, schema.modality == "image"
+        self.positions = schema.used_channels if schema.unused_channels else None
+        if schema.modality == "table" and input_columns(schema) is None:
+            self.positions = [column.position for column in schema.columns]
+        self.levels = torch.from_numpy(schema.levels) if schema.offsets else None
 
     def forward(self, x: Tensor) -> Tensor:
         if self.positions is not None and len(self.positions) != x.shape[1]:
             x = x[:, self.positions]
+        x = x if self.levels is None else (x - self.levels).float()
         return self.function(channels_first(x) if self.is_image else x)
 
-    def raw(self, encoded: Tensor, shape: tuple[int, ...]) -> Tensor:
+    def raw(self, encoded: Tensor) -> Tensor:
         """The input that the networks would read as `encoded`."""
-        x = torch.zeros(len(encoded), *shape)
-        (channels_first(x) if self.is_image else x)[:, self.positions or slice(None)] = encoded.float()
+        values = encoded.float() if self.levels is None else encoded + self.levels
+        x = values.new_zeros(len(encoded), *input_shape(self.schema))
+        (channels_first(x) if self.is_image else x)[:, self.positions or slice(None)] = values
         return x
 
 
@@ -63,7 +74,7 @@ def to_onnx(function: Callable[[Tensor], Tensor], manifest: Manifest, rows: NDAr
     onnx, runtime, _ = (require(name, "export") for name in ("onnx", "onnxruntime", "onnxscript"))
     schema, encoded = manifest.inputs, shared_tensor(rows)
     module = _FromRaw(function, schema).eval()
-    raw, example = (module.raw(x, input_shape(schema)) for x in (encoded, encoded[[0, -1, 0]]))
+    raw, example = (module.raw(x) for x in (encoded, encoded[[0, -1, 0]]))
     with (
         silenced("torch", "torch.onnx", "onnxscript", "onnx_ir"),
         warnings.catch_warnings(action="ignore"),

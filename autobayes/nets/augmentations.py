@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from autobayes.data.schema import Modality
+from autobayes.data.measurements import Modality
 from autobayes.plugin import Plugin
 from autobayes.registry import Registry
 

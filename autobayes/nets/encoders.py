@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from autobayes.data.schema import Modality
+from autobayes.data.measurements import Modality
 from autobayes.nets.layers import Block
 from autobayes.plugin import Plugin, Value
 from autobayes.registry import Registry

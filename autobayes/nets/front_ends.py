@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from torch import Tensor
 
-from autobayes.data.schema import Modality
+from autobayes.data.measurements import Modality
 from autobayes.plugin import Plugin
 from autobayes.registry import Registry
 

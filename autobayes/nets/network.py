@@ -22,7 +22,7 @@ class Batch(NamedTuple):
     x: Tensor
     codes: Tensor
     numbers: Tensor
-    """The standardised values of continuous nuisances, in the columns that they have in `codes`."""
+    """The prepared values of continuous nuisances, in the columns that they have in `codes`."""
 
     @property
     def groups(self) -> Tensor:

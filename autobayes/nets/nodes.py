@@ -3,7 +3,9 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from autobayes.plugin import Plugin
@@ -29,6 +31,14 @@ class NodeType(Plugin, ABC):
         """`size` is a nuisance's number of levels (1 if it is continuous), or a latent's dimension."""
         super().__init__(**options)
         self.size = size
+
+    @classmethod
+    def prepare(cls, values: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A continuous nuisance's known values, as `embed` and `score` will get them. By default they are z-scores.
+
+        A count or an angle keeps its own units. Raise ValueError for values that the type cannot take.
+        """
+        return np.asarray((values - values.mean()) / (values.std() or 1))
 
     @property
     def n_parameters(self) -> int:

@@ -30,6 +30,8 @@ def groups(ax: Axes, scored: Sequence[GroupScore], estimate: Scores, nuisance: s
     scored = sorted(scored, key=lambda group: group.accuracy)
     ax.plot([group.accuracy for group in scored], "o", color=_BLUE, markersize=5 if len(scored) < 60 else 2)
     ax.axhline(estimate.accuracy, color=_ORANGE, label="all groups")
+    if estimate.guessing_accuracy is not None:
+        ax.axhline(estimate.guessing_accuracy, color=_GREY, linestyle=":", label="guessing")
     if estimate.group_range:
         ax.axhspan(*estimate.group_range, color=_ORANGE, alpha=0.12, linewidth=0, label="90% range")
     if len(scored) <= _MOST_NAMED:

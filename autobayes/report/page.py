@@ -20,6 +20,7 @@ from autobayes.report.figures import encoded, figure
 from autobayes.report.graphs import describe, draw_panels
 from autobayes.report.verdict import verdict
 from autobayes.search.points import POINTS
+from autobayes.store.outputs import Outputs
 from autobayes.store.records import Trial, ranked
 from autobayes.training.trial import Recipe
 
@@ -46,10 +47,16 @@ class Report:
     html: str
     pictures: list[Picture]
 
-    def save_figures(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for picture in self.pictures:
-            (folder / f"{picture.name}.svg").write_bytes(picture.svg)
+    def save(self, outputs: Outputs, path: Path, figures: Path | None) -> None:
+        """The page and, in the folder `figures`, each picture. If one of them is refused, none is written."""
+        files = {path: self.html.encode()}
+        if figures:
+            figures.mkdir(parents=True, exist_ok=True)
+            files |= {figures / f"{picture.name}.svg": picture.svg for picture in self.pictures}
+        for target in files:
+            outputs.check(target)
+        for target, content in files.items():
+            outputs.write(target, content)
 
 
 def build_report(predictor: Predictor, trials: Sequence[Trial], title: str) -> Report:

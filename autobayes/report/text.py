@@ -1,6 +1,6 @@
 """Summaries and scores in plain words."""
 
-from autobayes.ensemble.metrics import METRICS, Metric
+from autobayes.ensemble.metrics import ACCURACY, METRICS, Metric
 from autobayes.ensemble.results import Evaluation, Gain, Interval, Scores, Summary
 
 Lines = list[tuple[str, str]]
@@ -23,15 +23,21 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _scores(scores: Scores, heading: str, nuisance: str | None) -> Lines:
-    accuracy, metric = METRICS["accuracy"], METRICS[scores.metric]
-    lines = [(heading, with_interval(scores.accuracy, scores.interval, accuracy))]
-    if metric is not accuracy:
-        title = metric.title[0].upper() + metric.title[1:]
-        lines.append((title, with_interval(scores.score, scores.score_interval, metric)))
+def beside_guessing(value: float | None, interval: Interval | None, guessing: float | None, metric: Metric) -> str:
+    guess = "" if guessing is None else f"; guessing gets {value_text(guessing, metric)}"
+    return with_interval(value, interval, metric) + guess
+
+
+def _scores(scores: Scores, where: str, nuisance: str | None) -> Lines:
+    lines = [
+        (f"Accuracy {where}", beside_guessing(scores.accuracy, scores.interval, scores.guessing_accuracy, ACCURACY))
+    ]
+    if (metric := METRICS[scores.metric]) is not ACCURACY:
+        title = f"{metric.title[0].upper()}{metric.title[1:]} {where}"
+        lines.append((title, beside_guessing(scores.score, scores.score_interval, scores.guessing, metric)))
     if worst := scores.worst_group:
-        text = f"{value_text(worst.accuracy, accuracy)} for {nuisance} {worst.group} ({_count(worst.rows, 'row')})"
-        lines.append((f"Worst of {scores.groups} groups", text))
+        text = f"{value_text(worst.accuracy, ACCURACY)} accuracy for {nuisance} {worst.group}"
+        lines.append((f"Worst of {scores.groups} groups", f"{text} ({_count(worst.rows, 'row')})"))
     return lines
 
 
@@ -39,10 +45,11 @@ def gain_text(gain: Gain, metric: Metric) -> str:
     def amount(value: float) -> str:
         return f"{100 * value:+.2f}" if metric.is_fraction else f"{value:+.3f}"
 
+    baseline = value_text(gain.baseline, metric)
     if gain.interval == (0, 0):
-        return f"none, since both score {value_text(gain.baseline, metric)} alike in every group"
+        return f"none, since both have the same {metric.title} in every group, {baseline} over all"
     bounds = f" ({' to '.join(map(amount, gain.interval))})" if gain.interval else ""
-    return f"{amount(gain.gain)}{' points' * metric.is_fraction}{bounds} on its {value_text(gain.baseline, metric)}"
+    return f"{amount(gain.gain)}{' points' * metric.is_fraction}{bounds} on its {metric.title} of {baseline}"
 
 
 def _gain(gain: Gain, metric: Metric, subject: str) -> str:
@@ -50,29 +57,39 @@ def _gain(gain: Gain, metric: Metric, subject: str) -> str:
     return f"{gain_text(gain, metric)}: {subject} {gain.verdict}{doubt}"
 
 
+def beats_guessing(summary: Summary) -> bool:
+    return summary.over_guessing is None or summary.over_guessing.verdict == "helped"
+
+
+def falls_back_on_model_a(summary: Summary) -> bool:
+    hurt = summary.over_model_a is not None and summary.over_model_a.verdict == "hurt"
+    return hurt and all(member.graph == "A" for member in summary.members)
+
+
 def summary_lines(summary: Summary) -> Lines:
-    heading = "Accuracy on unseen groups" if summary.unseen_groups else "Accuracy on random rows"
-    lines = _scores(summary.estimate, heading, summary.nuisance)
+    lines = _scores(
+        summary.estimate, "on unseen groups" if summary.unseen_groups else "on random rows", summary.nuisance
+    )
     metric = METRICS[summary.estimate.metric]
+    if summary.over_guessing and not beats_guessing(summary):
+        text = f"{gain_text(summary.over_guessing, metric)}: the model does not clearly beat guessing"
+        lines.append(("Gain over guessing", text))
     if summary.unseen_groups and (ends := summary.estimate.group_range):
-        text = " to ".join(value_text(end, METRICS["accuracy"]) for end in ends)
-        lines.append(("One new group", f"{text}, nine times in ten"))
+        text = " to ".join(value_text(end, ACCURACY) for end in ends)
+        lines.append(("One new group", f"{text} accuracy, nine times in ten"))
     if flattery := summary.flattery:
-        random, grouped = (value_text(value, METRICS["accuracy"]) for value in (flattery.random, flattery.grouped))
-        lines.append(
-            (
-                "A random split",
-                f"would credit the first, untuned trial with {random}, where it gets {grouped} on unseen groups",
-            )
-        )
+        random, grouped = (value_text(value, ACCURACY) for value in (flattery.random, flattery.grouped))
+        text = f"would credit the first, untuned trial with {random} accuracy, where it gets {grouped} on unseen groups"
+        lines.append(("A random split", text))
     if summary.over_model_a:
         subject = "modelling the nuisance" if summary.nuisance else "the other graphs"
-        lines.append(("Gain over model A", _gain(summary.over_model_a, metric, subject)))
+        action = ", so the ensemble has only model A" * falls_back_on_model_a(summary)
+        lines.append(("Gain over model A", _gain(summary.over_model_a, metric, subject) + action))
     if adapted := summary.adapted:
         if adapted.members:
-            lines += _scores(adapted.estimate, "Accuracy after adapting", summary.nuisance)[:-1]
-        unused = "" if adapted.members else "; it is not clearly better, so predictions stay row-wise"
-        lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + unused))
+            lines += _scores(adapted.estimate, "after adapting", summary.nuisance)[:-1]
+        action = ", so --adapt-by uses it" if adapted.members else ", so predictions stay row-wise"
+        lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + action))
     tried = f"{_count(summary.trials, 'trial')} of {_count(summary.graphs, 'graph')}"
     failed = f", {summary.failed} failed" if summary.failed else ""
     return [
@@ -92,5 +109,5 @@ def summary_lines(summary: Summary) -> Lines:
 
 
 def evaluation_lines(evaluation: Evaluation, nuisance: str | None) -> Lines:
-    lines = _scores(evaluation, f"Accuracy on {evaluation.rows} rows", nuisance)
+    lines = _scores(evaluation, f"on {evaluation.rows} rows", nuisance)
     return lines + [("Note", note) for note in evaluation.notes]

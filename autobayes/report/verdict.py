@@ -2,7 +2,7 @@
 
 from autobayes.ensemble.metrics import ACCURACY, METRICS
 from autobayes.ensemble.results import Summary
-from autobayes.report.text import gain_text, value_text, with_interval
+from autobayes.report.text import beats_guessing, beside_guessing, falls_back_on_model_a, gain_text, value_text
 
 
 def _percent(value: float) -> str:
@@ -16,18 +16,23 @@ def verdict(summary: Summary) -> list[tuple[str, str]]:
         random, grouped = _percent(flattery.random), _percent(flattery.grouped)
         points = 100 * (flattery.random - flattery.grouped)
         finding = (
-            f"would have flattered the result by {points:.1f} points"
+            f"would have flattered the result by {points:.1f} points of accuracy"
             if points >= 0.05
             else "would not have flattered the result"
         )
-        grounds = f"The first, untuned trial scores {random} on random rows, and {grouped} on unseen groups."
+        grounds = (
+            f"The first, untuned trial has an accuracy of {random} on random rows, and {grouped} on unseen groups."
+        )
         found.append((f"A random split {finding}.", grounds))
     elif summary.unseen_groups:
         found.append(("What a random split would have claimed was not measured.", "The trial for it did not finish."))
     if adapted := summary.adapted:
-        expected = with_interval(adapted.estimate.accuracy, adapted.estimate.interval, ACCURACY)
-        grounds = f"Against row-wise prediction: {gain_text(adapted.over_rowwise, METRICS[adapted.estimate.metric])}."
-        finding = f"After adapting to a group's unlabelled rows, expect {expected}."
+        estimate, gain = adapted.estimate, adapted.over_rowwise
+        grounds = f"Against row-wise prediction: {gain_text(gain, METRICS[estimate.metric])}."
+        if gain.verdict == "probably helped":
+            grounds += " These groups leave some doubt, but adapting won across the folds, so it is used."
+        expected = beside_guessing(estimate.accuracy, estimate.interval, estimate.guessing_accuracy, ACCURACY)
+        finding = f"After adapting to a group's unlabelled rows, expect an accuracy of {expected}."
         found.append((finding if adapted.members else "Adapting did not clearly help, so it changes nothing.", grounds))
     return found
 
@@ -46,8 +51,14 @@ def _expectation(summary: Summary) -> tuple[str, str]:
         ends = " and ".join(map(_percent, estimate.group_range))
         grounds.append(f"For a single new {summary.nuisance}, it falls nine times in ten between {ends}.")
     if (metric := METRICS[estimate.metric]) is not ACCURACY:
-        grounds.append(f"The {metric.title} is {with_interval(estimate.score, estimate.score_interval, metric)}.")
-    return f"Expect {_percent(estimate.accuracy)} accuracy {where}.", " ".join(grounds)
+        score = beside_guessing(estimate.score, estimate.score_interval, estimate.guessing, metric)
+        grounds.append(f"The {metric.title} is {score}.")
+    finding = f"Expect {_percent(estimate.accuracy)} accuracy {where}"
+    finding += "." if estimate.guessing_accuracy is None else f"; guessing gets {_percent(estimate.guessing_accuracy)}."
+    if summary.over_guessing and not beats_guessing(summary):
+        finding += f" The model does not clearly beat guessing{f' in {metric.title}' * (metric is not ACCURACY)}."
+        grounds.append(f"Against always answering the majority class: {gain_text(summary.over_guessing, metric)}.")
+    return finding, " ".join(grounds)
 
 
 def _nuisance(summary: Summary) -> tuple[str, str]:
@@ -58,4 +69,5 @@ def _nuisance(summary: Summary) -> tuple[str, str]:
     pairs = "groups" if summary.nuisance else "rows"
     grounds = f"Paired over {pairs}, with a 95% interval: {gain_text(gain, METRICS[summary.estimate.metric])}."
     grounds += " Part of a gain may be the variety of the other graphs." * (gain.verdict == "helped")
+    grounds += " So the ensemble has only the plain classifier's trials." * falls_back_on_model_a(summary)
     return f"{subject} {outcome} the plain classifier.", grounds

@@ -88,7 +88,7 @@ def _clustering_trial(run: Run, rowwise: CrossFit) -> int | None:
 def _features(run: Run, trial: int, rows: Indices) -> Tensor:
     """Each row as its own fold's network encodes it."""
     recipe = Recipe.model_validate(next(t.recipe for t in run.ledger.trials if t.id == trial))
-    committee, fold = Committee(recipe.network, means(run.ledger.weights(trial))), run.split.fold[rows]
+    committee, fold = Committee(recipe.network, means(run.ledger.scored_weights(trial))), run.split.fold[rows]
     pieces = []
     for f in np.unique(fold).tolist():
         x = Viewer(take(run.rows, rows[fold == f]).x)(recipe.view)

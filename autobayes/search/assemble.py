@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from autobayes.data.dataset import Dataset
+from autobayes.data.source import Source
 from autobayes.ensemble.crossfit import CrossFit, Ensemble
-from autobayes.ensemble.estimate import gain, score
-from autobayes.ensemble.manifest import Lineup, Manifest, Member, Source, Use
+from autobayes.ensemble.estimate import gain, guessing, score
+from autobayes.ensemble.manifest import Lineup, Manifest, Member, Use
 from autobayes.ensemble.metrics import class_prior
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.results import Adaptation, MemberSummary, Summary
@@ -46,23 +47,28 @@ def assemble(
     pool = [trial for trial in trials.values() if not trial.adaptive]
     rowwise = cross_fit(pool, deadline - seconds / 2 * run.settings.adapt)
     held_out = rowwise.held_out()
-    ensembles: dict[Use, Ensemble] = {"rowwise": rowwise.best()}
     over_a = adaptation = None
     if 0 < len(plain := [trial for trial in pool if trial.baseline]) < len(pool):
-        over_a = gain(metric, ledger.y, held_out, cross_fit(plain, 0).held_out(like=rowwise), split.unit)
+        over_a = gain(metric, ledger.y, held_out, cross_fit(plain, 0).held_out(like=rowwise), split.unit, split.block)
+        if over_a.verdict == "hurt" and (shippable := [trial for trial in plain if ledger.has_weights(trial.id)]):
+            pool, rowwise = shippable, cross_fit(shippable, 0)
+            held_out = rowwise.held_out()
+    ensembles: dict[Use, Ensemble] = {"rowwise": rowwise.best()}
 
     tensors, refiner = {"moments": torch.stack(channel_moments(run.rows.x[:: 1 + run.rows.x.numel() // 2**20]))}, None
     if run.settings.adapt:
         adapted = cross_fit(list(trials.values()))
         plan = plan_adaptation(run, adapted, rowwise)
-        y, unit = ledger.y[plan.rows], split.unit[plan.rows]
-        over_rowwise = gain(metric, y, plan.held_out, held_out[plan.rows], unit)
-        if over_rowwise.gain > 0 and plan.wins:
+        y, unit, block = ledger.y[plan.rows], split.unit[plan.rows], split.block[plan.rows]
+        over_rowwise = gain(metric, y, plan.held_out, held_out[plan.rows], unit, block)
+        if over_rowwise.verdict == "did not matter" and over_rowwise.gain > 0 and plan.wins:
+            over_rowwise = over_rowwise.model_copy(update={"verdict": "probably helped"})
+        if over_rowwise.verdict in ("helped", "probably helped"):
             ensembles["adapted"], refiner = adapted.best(), plan.refiner
             tensors["trust"] = torch.from_numpy(fit_trust(rowwise.predict(rowwise.best()), ledger.y, split.unit))
             tensors["mix"] = torch.from_numpy(class_prior(ledger.y, len(data.classes)))
         adaptation = Adaptation(
-            estimate=score(metric, y, plan.held_out, unit, levels),
+            estimate=score(metric, y, plan.held_out, unit, levels, block),
             over_rowwise=over_rowwise,
             members=members(ensembles["adapted"]) if "adapted" in ensembles else (),
         )
@@ -73,11 +79,12 @@ def assemble(
     for owner, state in states.items():
         tensors |= prefixed(owner, state)
     by_weight = sorted(ensembles["rowwise"].shares.items(), key=lambda share: -share[1])
-    guarded = {t: (recipes[t], states[str(t)]) for t, _ in by_weight}
+    guarded = {t: (recipes[t], ledger.scored_weights(t)) for t, _ in by_weight}
     guard, detectors, sample = fit_guard(run, detector, guarded, predictions, held_out)
     finished = [trial for trial in ledger.trials if trial.status == "finished"]
     summary = Summary(
-        estimate=score(metric, ledger.y, held_out, split.unit, levels),
+        estimate=score(metric, ledger.y, held_out, split.unit, levels, split.block),
+        over_guessing=gain(metric, ledger.y, held_out, guessing(ledger.y, len(data.classes)), split.unit, split.block),
         over_model_a=over_a,
         flattery=ledger.flattery(),
         adapted=adaptation,
@@ -102,6 +109,8 @@ def assemble(
         classes=data.classes,
         nuisances=tuple(nuisance.name for nuisance in data.nuisances),
         training_groups=levels,
+        group_aliases=dict(groups.aliases) if groups else {},
+        ids_as_written=groups is not None and groups.as_written,
         source=source,
         refiner=refiner,
         group_folds=tuple(group_folds[:-1].tolist()),

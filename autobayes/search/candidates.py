@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from autobayes.data.schema import Modality
+from autobayes.data.measurements import Modality
+from autobayes.errors import Fault
 from autobayes.graphs.blueprint import Blueprint, Design
 from autobayes.graphs.context import with_context
 from autobayes.graphs.named import name_of
@@ -39,6 +40,8 @@ class Candidate:
     graph: str
     point: Point
     recipe: Recipe
+    fault: Fault | None = None
+    """Why it cannot be trained, if that showed while it was drawn."""
 
     @property
     def is_baseline(self) -> bool:
@@ -151,7 +154,7 @@ class _Draw:
         view = self.view(modality, may_add_context=contextual is not None)
         has_context = view.adapter and ADAPTERS.get(view.adapter.name).adds_context
         blueprint = (contextual if contextual and has_context else design).blueprint
-        shapes, architecture = self.domain.shapes_of(view), self.architecture(blueprint, modality)
+        (shapes, fault), architecture = self.domain.shapes_of(view), self.architecture(blueprint, modality)
 
         critics = {critic.kind for critic in blueprint.critics if architecture.censor}
         estimates = "complementary" in critics or set(blueprint.inferred) & set(blueprint.variables.nuisances)
@@ -178,7 +181,7 @@ class _Draw:
         )
         network = NetworkSpec(blueprint=blueprint, shapes=shapes, architecture=architecture)
         recipe = Recipe(network=network, view=view, weights=LossWeights(**weights), training=training)
-        return Candidate(published or name_of(design), self.point, recipe)
+        return Candidate(published or name_of(design), self.point, recipe, fault)
 
     def solved(self, encoder: type[Encoder], modality: Modality) -> Candidate:
         """Model A with no hidden layer, which takes no steps."""
@@ -191,8 +194,10 @@ class _Draw:
         view = self.view(modality, may_add_context=False)
         scaling: Any = self.pick("scaling") if encoder.continuous else "standard"
         architecture = Architecture(encoder=self.component("encoder"), scaling=scaling, depth=0, censor=None)
-        network = NetworkSpec(blueprint=design.blueprint, shapes=self.domain.shapes_of(view), architecture=architecture)
-        return Candidate("A", self.point, Recipe(network=network, view=view, training=Training(solver=solver, steps=0)))
+        shapes, fault = self.domain.shapes_of(view)
+        network = NetworkSpec(blueprint=design.blueprint, shapes=shapes, architecture=architecture)
+        recipe = Recipe(network=network, view=view, training=Training(solver=solver, steps=0))
+        return Candidate("A", self.point, recipe, fault)
 
     def architecture(self, blueprint: Blueprint, modality: Modality) -> Architecture:
         chosen: dict[str, Any] = {

@@ -1,14 +1,13 @@
 """A search space applied to one data set: which settings are open to the search."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from autobayes.data.dataset import Dataset
-from autobayes.data.schema import Modality
+from autobayes.data.measurements import Modality
 from autobayes.data.targets import UNKNOWN
-from autobayes.errors import InputError, listing
+from autobayes.errors import Fault, InputError, listing
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.blueprint import Design
 from autobayes.graphs.genome import Genome
@@ -52,7 +51,7 @@ class Domain:
         if len(self.variables.nodes) > MOST_NODES:
             raise InputError(f"The graphs would have {len(self.variables.nodes)} nodes; the limit is {MOST_NODES}.")
         self.genome = Genome(self.variables, space.orders)
-        self._shapes: dict[str, Shapes] = {}
+        self._shapes: dict[str, tuple[Shapes, Fault | None]] = {}
         self._declared = declared()
         self.limits = {
             name: restricted(self._declared, name, given)
@@ -85,13 +84,14 @@ class Domain:
     def design(self, name: str) -> Design:
         return parse_design(POINTS[name][0] if name in POINTS else name, self.variables)
 
-    def shapes_of(self, view: View) -> Shapes:
-        key = view.model_dump_json()
+    def shapes_of(self, view: View) -> tuple[Shapes, Fault | None]:
+        """With what went wrong, if a plugin raised. The trials of that view then fail, and no others."""
+        key, raw = view.model_dump_json(), self.traits.shapes
         if key not in self._shapes:
-            self._shapes[key] = self.traits.shapes
-            # A plugin that raises here raises again in its trial, which then fails alone.
-            with suppress(Exception):
-                self._shapes[key] = view.shapes(self.traits.shapes) if str(view) else self.traits.shapes
+            try:
+                self._shapes[key] = view.shapes(raw) if str(view) else raw, None
+            except Exception as error:
+                self._shapes[key] = raw, Fault.of(error)
         return self._shapes[key]
 
     def _opening(self, entry: Mapping[str, Any]) -> Point | None:

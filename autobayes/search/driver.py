@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import signal
 import threading
 import time
@@ -10,8 +11,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from autobayes.data.dataset import Dataset
+from autobayes.data.source import Source
 from autobayes.data.splits import make_split
-from autobayes.ensemble.manifest import Source
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.errors import InputError
@@ -30,6 +31,7 @@ from autobayes.search.settings import SearchSettings
 from autobayes.search.space import Space, load_space
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
+from autobayes.store.migrations import is_same_data
 from autobayes.store.records import Trial
 from autobayes.training.batches import as_tensors
 from autobayes.training.committee import is_convolutional
@@ -52,8 +54,12 @@ def search(
     started: float | None = None,
     source: Source | None = None,
     on_trial: Callable[[Trial], None] | None = None,
+    on_note: Callable[[str], None] | None = None,
 ) -> Predictor:
-    """Search, or resume, in `folder`. The budget counts from `started`, on the clock of `time.monotonic`."""
+    """Search, or resume, in `folder`. The budget counts from `started`, on the clock of `time.monotonic`.
+
+    What the audit and the split have to say is logged, and given to `on_note`, before any training.
+    """
     started = time.monotonic() if started is None else started
     # Everything that can be refused is checked before the folder is touched.
     space = load_space(settings.space)
@@ -66,18 +72,27 @@ def search(
     Domain(space, Traits.of(data, shapes))
     identity = data.fingerprint() | settings.model_dump(include={"seed", "metric", "split", "adapt"})
     identity["search space"] = "checksum " + hashlib.sha256(space.model_dump_json().encode()).hexdigest()[:16]
+    earlier_data = folder.identity().get("data") if folder.manifest.exists() else None
+    if earlier_data and earlier_data != identity["data"] and is_same_data(data, earlier_data):
+        identity["data"] = earlier_data
 
     stop = threading.Event()
     with _executor(settings, stop) as executor, folder.claim(identity), _stop_on_signals(stop):
         log = partial(_log, folder)
 
-        def announce(trial: Trial) -> None:
+        def announce(trial: Trial, traceback: str) -> None:
             log(_describe(trial))
+            if traceback:
+                _append(folder, traceback)
             if on_trial:
                 on_trial(trial)
 
         ledger = Ledger(TrialStore(folder.database), data, split, settings, started, announce)
         log(f"{len(data.y)} rows of shape {shapes.row}, {shapes.n_classes} classes; {split.description}")
+        for note in (*data.notes, *split.notes):
+            log(note)
+            if on_note:
+                on_note(note)
         if earlier := len(ledger.trials):
             log(f"Resuming after {earlier} trials")
         stacking = min(0.03 * settings.budget, 20) * (1 + settings.adapt)
@@ -88,7 +103,7 @@ def search(
         if all(trial.adaptive for trial in ledger.finished()):
             if stop.is_set():
                 raise KeyboardInterrupt
-            raise InputError(f"Every trial failed. The last ended with {ledger.trials[-1].error}")
+            raise InputError(f"Every trial failed. The last ended with {ledger.trials[-1].error} (see {folder.log})")
         if len(ledger.trials) == earlier and (saved := _saved(folder, ledger)):
             log("Nothing is left to do. A larger --budget extends the search.")
             return saved
@@ -124,7 +139,7 @@ def _executor(settings: SearchSettings, stop: threading.Event) -> Iterator[Execu
 
 def _train(run: Run, domains: list[Domain]) -> None:
     settings = run.settings
-    sampler = Alternating(domains, settings.seed, run.ledger.at("full"), may_stall=settings.trials is None)
+    sampler = Alternating(domains, settings, run.ledger.at("full"))
     if any(trial.budget < settings.budget for trial in run.ledger.trials[-1:]):
         sampler.renew_patience()
     if run.split.n_folds == 1 and is_convolutional(draw(domains[0], {"graph": "A"}).recipe.network):
@@ -152,9 +167,13 @@ def _describe(trial: Trial) -> str:
 
 
 def _log(folder: RunFolder, line: str) -> None:
-    logger.info(line)
+    logger.info(line := re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line))  # Notes quote the user's text.
+    _append(folder, line)
+
+
+def _append(folder: RunFolder, text: str) -> None:
     with folder.log.open("a", encoding="utf-8") as file:
-        print(line, file=file)
+        print(text, file=file)
 
 
 @contextmanager

@@ -9,11 +9,12 @@ from typing import Protocol
 import torch
 
 from autobayes.data.splits import Split
+from autobayes.errors import Fault
 from autobayes.nets.network import Batch
 from autobayes.search.candidates import Candidate
 from autobayes.store.records import Stage
 from autobayes.training.hardware import cpu_workers, find_devices, thread_pool
-from autobayes.training.schedule import Allowance, Cancelled, GivenUp
+from autobayes.training.schedule import Allowance, Cancelled, GivenUp, Starved
 from autobayes.training.trial import Outcome, run_trial, viewer_of
 
 
@@ -32,6 +33,8 @@ class Result:
     outcome: Outcome | None = None
     error: str | None = None
     stopped: bool = False
+    starved: bool = False
+    traceback: str = ""
     worker: str = ""
 
 
@@ -54,6 +57,8 @@ class Workbench:
         start = time.monotonic()
         try:
             recipe, limits = job.candidate.recipe, job.allowance
+            if fault := job.candidate.fault:
+                return Result(0, error=fault.error, traceback=fault.traceback)
             split = self.split.shuffled(self.labelled) if job.stage == "random" else self.split
             outcome = run_trial(
                 self.rows, split, recipe, seed=job.seed, allowance=limits, stop=stop, viewer=self.viewer
@@ -61,9 +66,10 @@ class Workbench:
         except Cancelled:
             raise
         except GivenUp as error:
-            return Result(time.monotonic() - start, error=str(error), stopped=True)
+            return Result(time.monotonic() - start, error=str(error), stopped=True, starved=isinstance(error, Starved))
         except Exception as error:
-            return Result(time.monotonic() - start, error=f"{type(error).__name__}: {error}")
+            fault = Fault.of(error)
+            return Result(time.monotonic() - start, error=fault.error, traceback=fault.traceback)
         return Result(time.monotonic() - start, outcome)
 
 

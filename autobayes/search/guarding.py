@@ -10,11 +10,11 @@ import torch
 from autobayes.data.splits import ANYONE, Indices
 from autobayes.ensemble.manifest import Guard
 from autobayes.ensemble.metrics import Probabilities
-from autobayes.ensemble.watch import Fitted, Fold, other_opinions, taps
+from autobayes.ensemble.watch import TAPPED, Fitted, Fold, other_opinions, taps
 from autobayes.ood.detectors import Chain
 from autobayes.search.rounds import Run
 from autobayes.training.batches import take
-from autobayes.training.committee import Committee
+from autobayes.training.committee import Committee, means
 from autobayes.training.population import State, prefixed, select
 from autobayes.training.trial import Recipe, sample_of
 from autobayes.training.views import Viewer
@@ -29,7 +29,10 @@ def fit_guard(
     predictions: Callable[[int], Probabilities],
     held_out_p: Probabilities,
 ) -> tuple[Guard, State, State]:
-    """The guard, its tensors, and the sample that it was fitted to. `members` come in order of their weight."""
+    """The guard, its tensors, and the sample that it was fitted to.
+
+    `members` come in order of their weight, each with the networks that were scored.
+    """
     split, rows = run.split, run.rows
     layered = (t for t, (recipe, state) in members.items() if taps(recipe.network, state, 1)[0].has_hidden_layer)
     trial = next(layered, next(iter(members)))
@@ -60,6 +63,8 @@ def fit_guard(
     fitted = Fitted.on(folds, chain)
     tensors = {name: t for i, s in enumerate(fitted.states) for name, t in prefixed(f"detector.{i}", s).items()}
     tensors["detector.held_out"] = torch.from_numpy(fitted.held_out)
+    if (split.fold == ANYONE).any():
+        tensors |= prefixed(TAPPED, means(state))
     kept = {name: t for i, fold in enumerate(folds) for name, t in prefixed(f"{trial}.{i}", fold.tensors()).items()}
     kept |= prefixed(trial, _answers(run, held_out_p, scored, chosen))
     return Guard(detector=chain.name, trial=trial, threshold=fitted.threshold), tensors, kept

@@ -4,19 +4,22 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import safetensors.numpy
-import safetensors.torch
+import torch
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.splits import Split
 from autobayes.ensemble.crossfit import block_losses, shortlist
 from autobayes.ensemble.metrics import ACCURACY, Labels, Probabilities, class_prior, find_metric, shifted
 from autobayes.ensemble.results import Flattery
+from autobayes.errors import InputError
 from autobayes.search.executor import Job, Result
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import Kind, TrialStore
 from autobayes.store.records import Stage, Trial
-from autobayes.training.population import State
+from autobayes.store.tensors import Damaged, packed, unpacked
+from autobayes.training.population import State, part, prefixed
+
+_SCORED = "scored"
 
 
 class Ledger:
@@ -27,8 +30,9 @@ class Ledger:
         split: Split,
         settings: SearchSettings,
         started: float,
-        announce: Callable[[Trial], None],
+        announce: Callable[[Trial, str], None],
     ) -> None:
+        """`announce` is given each trial that ends, and its traceback if it raised."""
         store.create()
         self.store, self.split, self.metric, self.announce = store, split, find_metric(settings.metric), announce
         self.budget = settings.budget
@@ -70,6 +74,7 @@ class Ledger:
             elapsed=self.elapsed,
             budget=self.budget,
             error=result.error,
+            measurements={"starved": True} if result.starved else {},
         )
         if job.stage == "random":
             return self._record_repeat(trial, result)
@@ -77,7 +82,7 @@ class Ledger:
         contenders = list(self._with_weights.values())
         if outcome:
             p = outcome.predictions
-            score = self.metric.score(self.y, self._decided(self.y, p))
+            score = self.metric.statistic(self.y, self._decided(self.y, p), self.split.block)(slice(None))
             scores = {
                 "accuracy": self._accuracy(self.y, p),
                 "score": None if np.isnan(score) else score,
@@ -85,17 +90,17 @@ class Ledger:
                 "measurements": outcome.measurements.model_dump(mode="json"),
             }
             trial = trial.model_copy(update=scores)
-            tensors["predictions"] = safetensors.numpy.save({"probabilities": p.astype(np.float16)})
+            tensors["predictions"] = packed({"probabilities": torch.from_numpy(p).half()})
             if job.stage == "full":
                 contenders.append(trial)
         # A trial that has left the shortlist can never return to it, so its weights are of no use.
         kept = _shortlisted(contenders)
         if outcome and trial.id in kept:
-            tensors["weights"] = safetensors.torch.save(outcome.weights)
+            tensors["weights"] = packed(outcome.weights | prefixed(_SCORED, outcome.scored_weights or {}))
         self.store.add(trial, tensors, drop_weights=self._with_weights.keys() - kept.keys())
         self._with_weights = kept
         self.trials.append(trial)
-        self.announce(trial)
+        self.announce(trial, result.traceback)
         return trial
 
     def _record_repeat(self, trial: Trial, result: Result) -> Trial:
@@ -124,10 +129,27 @@ class Ledger:
         )
 
     def predictions(self, trial: int) -> Probabilities:
-        return safetensors.numpy.load(self.store.tensors(trial, "predictions"))["probabilities"].astype(np.float32)
+        return self._tensors(trial, "predictions")["probabilities"].float().numpy()
 
     def weights(self, trial: int) -> State:
-        return safetensors.torch.load(self.store.tensors(trial, "weights"))
+        """Of the networks that ship."""
+        return {name: t for name, t in self._tensors(trial, "weights").items() if not name.startswith(f"{_SCORED}.")}
+
+    def scored_weights(self, trial: int) -> State:
+        """Of the networks that may judge held-out rows, since they never trained on a row of unknown group."""
+        weights = self._tensors(trial, "weights")
+        return part(weights, _SCORED) or weights
+
+    def has_weights(self, trial: int) -> bool:
+        return trial in self._with_weights
+
+    def _tensors(self, trial: int, kind: Kind) -> State:
+        try:
+            return unpacked(self.store.tensors(trial, kind))[0]
+        except Damaged:
+            raise InputError(
+                f"Trial {trial} in {self.store.path} is damaged. Search again, into a new folder."
+            ) from None
 
 
 def _shortlisted(trials: list[Trial]) -> dict[int, Trial]:

@@ -18,6 +18,7 @@ from autobayes.plugin import Choice, Hyperparameter, Value
 from autobayes.search.candidates import Candidate, draw
 from autobayes.search.domain import Domain
 from autobayes.search.hyperparameters import Point
+from autobayes.search.settings import SearchSettings
 from autobayes.store.records import Trial
 from autobayes.training.trial import Recipe
 
@@ -31,7 +32,8 @@ _PROGRESS = 0.995
 
 
 class Sampler:
-    def __init__(self, domain: Domain, seed: int, earlier: Sequence[Trial] = ()) -> None:
+    def __init__(self, domain: Domain, seed: int, earlier: Sequence[Trial] = (), budget: float = 0) -> None:
+        """The `earlier` trials that were starved of time are tried again first, if the `budget` has grown."""
         self.domain = domain
         self.rng = random.Random(f"{seed} {len(earlier)}")
         self._history: list[Trial] = []
@@ -44,11 +46,16 @@ class Sampler:
         self._observed = self._last_progress = 0
         self._progress_loss = float("inf")
         tried = [trial for trial in earlier if trial.status != "failed"]  # What failed may work on a second go.
+        again = [trial for trial in tried if trial.deserves_retry(budget)]
+        opened = len({str(trial.settings) for trial in tried})
         self._openings = chain(
-            [self._plain], (self._inherited(p) | p for p in domain.portfolio[max(0, len(tried) - 1) :])
+            [self._plain],
+            (trial.settings | {"graph": trial.settings.get("graph", trial.graph)} for trial in again),
+            (self._inherited(p) | p for p in domain.portfolio[max(0, opened - 1) :]),
         )
         for trial in tried:
-            self._is_new(Recipe.model_validate(trial.recipe))
+            if not trial.deserves_retry(budget):
+                self._is_new(Recipe.model_validate(trial.recipe))
             self.observe(trial)
 
     def renew_patience(self) -> None:
@@ -65,7 +72,7 @@ class Sampler:
 
     def observe(self, trial: Trial) -> None:
         self._observed += 1
-        if trial.status != "finished":
+        if trial.status != "finished" or trial.starved:
             return
         if "optimizer" in trial.settings and (self.best is None or trial.loss < self.best.loss):
             self.best = trial
@@ -196,11 +203,12 @@ def _suggest(trial: optuna.Trial, name: str, h: Hyperparameter) -> Value:
 class Alternating:
     """The row-wise sampler and, when adapting, the adaptive one, in turns. Each learns from its own trials."""
 
-    def __init__(self, domains: Sequence[Domain], seed: int, earlier: Sequence[Trial], *, may_stall: bool) -> None:
+    def __init__(self, domains: Sequence[Domain], settings: SearchSettings, earlier: Sequence[Trial]) -> None:
         self.samplers = {
-            d.adaptive: Sampler(d, seed, [t for t in earlier if t.adaptive == d.adaptive]) for d in domains
+            d.adaptive: Sampler(d, settings.seed, [t for t in earlier if t.adaptive == d.adaptive], settings.budget)
+            for d in domains
         }
-        self.may_stall = may_stall
+        self.may_stall = settings.trials is None
         self._turns = deque(self.samplers.values())
 
     def propose(self) -> Candidate | None:

@@ -70,7 +70,7 @@ def _screen(run: Run, domain: Domain, trunk: Trial) -> None:
     if run.stop.is_set() or len(ledger.trials) >= (run.settings.trials or float("inf")):
         return
     measurements = network.blueprint.variables.measurements
-    first = Committee(network, means(select(ledger.weights(trunk.id), slice(1))))
+    first = Committee(network, means(select(ledger.scored_weights(trunk.id), slice(1))))
     features = first.predict(run.rows.x, measurements)[0]
     width = features.shape[1] // len(measurements)
     parts = tuple(tuple(range(i * width, (i + 1) * width)) for i in range(len(network.shapes.parts)))

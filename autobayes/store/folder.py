@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 import filelock
 
 from autobayes.errors import InputError
+from autobayes.store import outputs
+from autobayes.store.outputs import draft_of, write_atomically
 
 if TYPE_CHECKING:
     from autobayes.ensemble.predictor import Predictor
 
-FORMAT = 2
+FORMAT, OLDEST_FORMAT = 3, 2
 
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
-        self.manifest = self.path / "run.json"
-        self.database = self.path / "trials.sqlite"
-        self.ensemble = self.path / "ensemble.safetensors"
-        self.log = self.path / "search.log"
-        self.sample = self.path / "sample.safetensors"
+        self.manifest, self.database = self.path / outputs.MANIFEST, self.path / outputs.DATABASE
+        self.ensemble, self.sample = self.path / outputs.ENSEMBLE, self.path / outputs.SAMPLE
+        self.log = self.path / outputs.LOG
         self.files = (self.manifest, self.database, self.ensemble, self.sample, self.log)
         self._lock = self.path / ".lock"
 
@@ -35,15 +35,15 @@ class RunFolder:
             version, identity = content["autobayes_format"], dict(content["identity"])
         except (OSError, ValueError, LookupError, TypeError):
             raise InputError(f"{self.path} is not a run folder. `autobayes search --out` makes one.") from None
-        if version != FORMAT:
+        if version not in range(OLDEST_FORMAT, FORMAT + 1):
             advice = "Search again, into a new folder" if version == 1 else "Upgrade autobayes"
-            raise InputError(f"{self.path} has format {version}; this version reads {FORMAT}. {advice}.")
+            raise InputError(f"{self.path} has format {version}; this version reads up to {FORMAT}. {advice}.")
         return identity
 
     @contextmanager
     def claim(self, identity: Mapping[str, Any]) -> Iterator[None]:
         """Hold the folder for writing. It must be new, empty, or a run with the same identity."""
-        ours = (self._lock, _draft(self.manifest))
+        ours = (self._lock, draft_of(self.manifest))
         if self.path.is_file() or (
             self.path.is_dir() and not self.manifest.exists() and any(p not in ours for p in self.path.iterdir())
         ):
@@ -60,8 +60,7 @@ class RunFolder:
             if self.manifest.exists():
                 self._check(identity)
             else:
-                content = {"autobayes_format": FORMAT, "identity": identity}
-                write_atomically(self.manifest, json.dumps(content, indent=2).encode())
+                self._write_identity(identity)
             yield
         finally:
             lock.release()
@@ -75,51 +74,40 @@ class RunFolder:
                     f"{value}. Choose another place (--out), or repeat the first command to resume it."
                 )
 
-    def save_predictor(self, predictor: "Predictor") -> None:
-        import safetensors.torch
+    def _write_identity(self, identity: Mapping[str, Any]) -> None:
+        content = {"autobayes_format": FORMAT, "identity": identity}
+        write_atomically(self.manifest, json.dumps(content, indent=2).encode())
 
-        metadata = {"manifest": predictor.manifest.model_dump_json()}
+    def save_predictor(self, predictor: "Predictor") -> None:
+        from autobayes.store.tensors import packed
+
+        self._write_identity(self.identity())  # An earlier release's folder takes this format with its new ensemble.
         if predictor.sample:
-            write_atomically(self.sample, safetensors.torch.save(predictor.sample))
-        write_atomically(self.ensemble, safetensors.torch.save(predictor.tensors, metadata))
+            write_atomically(self.sample, packed(predictor.sample))
+        metadata = {"format": str(FORMAT), "manifest": predictor.manifest.model_dump_json()}
+        write_atomically(self.ensemble, packed(predictor.tensors, metadata))
 
     def load_predictor(self) -> "Predictor":
         self.identity()
         if not self.ensemble.is_file():
             raise InputError(f"The search in {self.path} has not finished. Repeat its command to resume it.")
-        import safetensors.torch
-
         from autobayes.ensemble.manifest import Manifest
         from autobayes.ensemble.predictor import Predictor
+        from autobayes.store.migrations import migrate
+        from autobayes.store.tensors import Damaged, unpacked
 
+        sample = {}
+        with suppress(FileNotFoundError, Damaged):  # Whatever needs it says that it is missing.
+            sample = unpacked(self.sample.read_bytes())[0]
         try:
-            with safetensors.safe_open(self.ensemble, "pt") as file:
-                manifest = Manifest.model_validate_json(file.metadata()["manifest"])
-                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        except (safetensors.SafetensorError, ValueError, LookupError, TypeError):
+            tensors, metadata = unpacked(self.ensemble.read_bytes())
+            content = json.loads(metadata["manifest"])
+            migrate(int(metadata["format"]) if len(metadata) > 1 else OLDEST_FORMAT, content, tensors, sample)
+            manifest = Manifest.model_validate(content)
+        except (ValueError, LookupError, TypeError):
             raise InputError(
                 f"The ensemble in {self.path} is damaged. Repeat the search's command to rebuild it."
             ) from None
-        sample = {}
-        with suppress(FileNotFoundError, safetensors.SafetensorError):  # Whatever needs it says that it is missing.
-            sample = safetensors.torch.load(self.sample.read_bytes())
         predictor = Predictor(manifest, tensors, sample)
         _ = predictor.watch  # A missing plugin is reported now, not at the first prediction.
         return predictor
-
-
-def _draft(path: Path) -> Path:
-    return path.with_name(f".{path.name}.part")
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash, the file is either as it was or complete."""
-    draft = _draft(path)
-    try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

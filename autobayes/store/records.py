@@ -60,6 +60,14 @@ class Trial(BaseModel, frozen=True):
         return min(first, default=None)
 
     @property
+    def starved(self) -> bool:
+        """Whether it had too little time to say anything of its settings."""
+        return bool(self.measurements.get("starved"))
+
+    def deserves_retry(self, budget: float) -> bool:
+        return self.starved and self.budget < budget
+
+    @property
     def loss(self) -> float:
         """What the search minimises."""
         return fmean(self.block_losses) if self.block_losses else float("inf")

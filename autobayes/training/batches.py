@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.dlpack import from_dlpack
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.splits import Indices
@@ -34,9 +34,9 @@ def as_tensors(data: Dataset) -> tuple[Batch, Shapes]:
     """All the rows as one batch, sharing the data's memory, and the shapes that a network needs."""
     codes, numbers = [data.y], [np.zeros(len(data.y))]
     for nuisance in data.nuisances:
-        strata, standardised = _strata_and_numbers(nuisance)
+        strata, prepared = _strata_and_numbers(nuisance)
         codes.append(strata)
-        numbers.append(standardised)
+        numbers.append(prepared)
     shapes = Shapes(
         row=data.x.shape[1:],
         n_classes=len(data.classes),
@@ -49,7 +49,10 @@ def as_tensors(data: Dataset) -> tuple[Batch, Shapes]:
 
 def shared_tensor(array: np.ndarray) -> Tensor:
     """A tensor on the array's own memory, which may be read-only: nothing here writes to it."""
-    return torch.from_numpy(array) if array.flags.writeable else from_dlpack(array)
+    if not array.flags.writeable:  # torch would warn of it, and DLPack takes it only from NumPy 2.1 on.
+        interface = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+        array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    return torch.from_numpy(array)
 
 
 def _strata_and_numbers(nuisance: Nuisance) -> tuple[Indices, np.ndarray]:
@@ -67,8 +70,14 @@ def _strata_and_numbers(nuisance: Nuisance) -> tuple[Indices, np.ndarray]:
     known = nuisance.codes != UNKNOWN
     values = nuisance.numbers[nuisance.codes]
     edges = np.quantile(values[known], np.arange(1, _QUANTILE_BINS) / _QUANTILE_BINS)
-    standardised = (values - values[known].mean()) / (values[known].std() or 1)
-    return np.where(known, np.searchsorted(edges, values), UNKNOWN), np.where(known, standardised, 0)
+    try:
+        prepared = node_type.prepare(values[known])
+    except ValueError as error:
+        raise InputError(f"The nuisance {nuisance.name!r} cannot be {nuisance.node_type!r}: {error}") from None
+    # A row that lacks the nuisance is masked, but its stand-in must still be a value that the type can score.
+    filled = np.full(len(values), prepared[0], np.float64)
+    filled[known] = prepared
+    return np.where(known, np.searchsorted(edges, values), UNKNOWN), filled
 
 
 def take(rows: Batch, indices: Tensor | Indices) -> Batch:

@@ -31,5 +31,4 @@ def probe(latent: Tensor, codes: Tensor) -> tuple[float, float]:
     gram = features[fit].T @ features[fit] + torch.eye(features.shape[1])
     sums = z.new_zeros(int(codes.max()) + 1, features.shape[1]).index_add_(0, codes[fit], features[fit])
     guesses = (features[test] @ torch.linalg.solve(gram, sums.T)).argmax(1)
-    commonest = codes[fit].mode().values
-    return (guesses == codes[test]).double().mean().item(), (codes[test] == commonest).double().mean().item()
+    return (guesses == codes[test]).double().mean().item(), codes.bincount().max().item() / len(codes)

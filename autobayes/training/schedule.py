@@ -18,6 +18,10 @@ class GivenUp(Exception):
     """The trial was not worth finishing."""
 
 
+class Starved(GivenUp):
+    """The trial had too little time to show what it can do, and may do better under a larger budget."""
+
+
 @dataclass(frozen=True)
 class Allowance:
     """The time that a trial may take, and what it must show to keep it."""

@@ -17,7 +17,7 @@ from autobayes.training.batches import Feed, take
 from autobayes.training.committee import Committee, is_convolutional, means
 from autobayes.training.population import State, select
 from autobayes.training.probe import Leakage, probe
-from autobayes.training.schedule import Allowance, Cancelled, GivenUp, Schedule
+from autobayes.training.schedule import Allowance, Cancelled, GivenUp, Schedule, Starved
 from autobayes.training.solvers import solved
 from autobayes.training.trainer import Training, train
 from autobayes.training.views import Pace, View, Viewer
@@ -27,6 +27,7 @@ _SAMPLE_ROWS, _FITTED_ROWS, _MOST_CELLS = 8192, 600, 2**25
 _SOLVED_ROWS, _SOLVED_CELLS = 30_000, 2**22
 _MONITORED_ROWS = 2000
 _FEWEST_STEPS = 20
+_STARVED_SHARE, _ENOUGH_STEPS = 0.05, 50
 _SHARE_OF_A_PIECE = 0.7
 _UNLIMITED = Allowance()
 
@@ -49,6 +50,8 @@ class Measurements(Settings, frozen=True):
     parameters: int
     """Weights in one inference network."""
     diverged: int
+    starved: bool = False
+    """Whether it was kept only as the search's one hope, with too few steps to say anything of its settings."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class Outcome:
     predictions: NDArray[np.float32]
     """Probabilities for the split's scored rows, each from networks that never saw its group."""
     measurements: Measurements
+    scored_weights: State | None = None
+    """The networks behind `predictions`, if those that ship have also trained on rows of unknown group."""
 
 
 class Diverged(ArithmeticError):
@@ -99,6 +104,9 @@ def run_trial(
         if len(curve) <= len(allowance.floors) and curve[-1] < allowance.floors[len(curve) - 1]:
             raise GivenUp("it was among the weakest at this point of training")
 
+    planned = recipe.training.steps
+    enough = min(planned, max(_FEWEST_STEPS + 1, min(_ENOUGH_STEPS, round(_STARVED_SHARE * planned))))
+
     def train_all(at_once: int) -> tuple[State, int]:
         networks, feeds = build_members(rows, pools, recipe, seed)
         states, steps = [], []
@@ -114,6 +122,8 @@ def run_trial(
                 watch = None if first else measure
                 states.append(train(networks[chosen], feeds[chosen], rows, training, schedule, seed, watch))
                 steps.append(schedule.taken)
+                if schedule.taken < enough and not allowance.must_finish:
+                    raise Starved(f"it had time for only {schedule.taken} of its {planned} steps")
         return {name: torch.cat([state[name] for state in states]) for name in states[0]}, min(steps)
 
     if not recipe.training.steps:
@@ -138,9 +148,13 @@ def run_trial(
         leakage=_leakage(state, take(rows, sample_of(pools[0], few, seed)), recipe.network),
         parameters=sum(t[0].numel() for name, t in means(state).items() if not name.startswith("scaler.")),
         diverged=diverged,
+        starved=steps < enough,
     )
-    shipped = select(state, slice(-size, None))
-    return Outcome({name: t.cpu().contiguous() for name, t in shipped.items()}, predictions, measurements)
+
+    def saved(members: slice) -> State:
+        return {name: t.cpu().contiguous() for name, t in select(state, members).items()}
+
+    return Outcome(saved(slice(-size, None)), predictions, measurements, saved(slice(size)) if twins[-1] else None)
 
 
 def _pace(allowance: Allowance, trial_start: float, stop: threading.Event) -> Pace:
@@ -152,7 +166,7 @@ def _pace(allowance: Allowance, trial_start: float, stop: threading.Event) -> Pa
         if stop.is_set():
             raise Cancelled
         if not allowance.must_finish and time.monotonic() - start > seconds * min(1, done + 0.1):
-            raise GivenUp("it would not be ready in time")
+            raise Starved("it would not be ready in time")
 
     return pace
 

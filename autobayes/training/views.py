@@ -1,14 +1,16 @@
 """What a network reads: the measurements after their front ends and any adaptation."""
 
+import json
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
+from autobayes.errors import InputError
 from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.nets.layers import without_gaps
 from autobayes.nets.spec import Settings, Shapes
@@ -33,6 +35,15 @@ class View(Settings, frozen=True):
     def is_adaptive(self) -> bool:
         return self.alignment is not None or self.adapter is not None
 
+    @property
+    def adapter_key(self) -> str:
+        """The name under which a group's summary is saved. A setting that is left at its default has no part in it."""
+        return json.dumps(self.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
+
+    @property
+    def alignment_key(self) -> str:
+        return View(alignment=self.alignment).adapter_key
+
     def shapes(self, raw: Shapes) -> Shapes:
         """The shapes that a network on this view needs, found by passing made-up rows through it."""
         viewer = Viewer(torch.randn(2, *raw.row, generator=torch.Generator().manual_seed(0)))
@@ -52,13 +63,13 @@ class View(Settings, frozen=True):
 class Viewer:
     """Views of one set of rows. Threads share it, and it keeps the costly steps while they fit in its cache."""
 
-    def __init__(self, x: Tensor, groups: Tensor | None = None, summaries: dict[str, Tensor] | None = None) -> None:
+    def __init__(self, x: Tensor, groups: Tensor | None = None, summaries: Mapping[str, Tensor] | None = None) -> None:
         """With `groups`, each is adapted by its own rows. Without, the rows are all one group.
 
-        That group's `summaries` are used where they are given, and otherwise computed and added.
+        That group's `summaries` are computed from these rows, unless they are given. Then none ever is.
         """
         self.x, self.groups = x, groups
-        self.summaries = {} if summaries is None else summaries
+        self.summaries, self._is_given = dict(summaries or {}), summaries is not None
         self._cache: dict[str, Tensor] = {}
         self._guard = threading.Lock()
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -67,7 +78,7 @@ class Viewer:
         if not view.front_ends:
             return self._by_group(self.x, partial(self._adapted_raw, view), pace) if view.is_adaptive else self.x
         x = torch.cat([f for part in view.parts or [()] for f in self.features(view, part, pace)], 1)
-        return self._by_group(x, partial(self._adapted, view.adapter, view.model_dump_json())) if view.adapter else x
+        return self._by_group(x, partial(self._adapted, view.adapter, view.adapter_key)) if view.adapter else x
 
     def features(self, view: View, part: tuple[int, ...], pace: Pace = lambda done: None) -> list[Tensor]:
         def compute(component: Component) -> Tensor:
@@ -93,12 +104,10 @@ class Viewer:
         return _gathered(x, groups, step, pace)
 
     def _aligned(self, view: View, rows: Tensor) -> Tensor:
-        return self._adapted(view.alignment, repr(view.alignment), rows)
+        return self._adapted(view.alignment, view.alignment_key, rows)
 
     def _adapted_raw(self, view: View, rows: Tensor) -> Tensor:
-        """Each running trial holds its own copy of this, so a large one is kept at half precision."""
-        rows = self._adapted(view.adapter, view.model_dump_json(), self._aligned(view, rows))
-        return rows.bfloat16() if self.groups is not None and 4 * self.x.numel() > _CACHE_BYTES else rows
+        return self._adapted(view.adapter, view.adapter_key, self._aligned(view, rows))
 
     def _adapted(self, component: Component | None, key: str, rows: Tensor) -> Tensor:
         """One group's rows, corrected."""
@@ -107,6 +116,8 @@ class Viewer:
         adapter, rows = ADAPTERS.create(component), rows.float()
         summaries = self.summaries if self.groups is None else {}
         if key not in summaries:
+            if self._is_given:
+                raise InputError(f"This model lacks its group's summary for {component.name!r}. Adapt it again.")
             summaries[key] = adapter.summarise(rows).contiguous()
         return adapter.apply(rows, summaries[key])
 

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autobayes.data.cells import to_numbers
-from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.building import Roles, build_dataset
 from autobayes.data.files import read_file
 from autobayes.data.named import DATASETS, fetch
+from autobayes.data.numbers import to_numbers
 from autobayes.errors import InputError
 from tests.helpers import people_table
 

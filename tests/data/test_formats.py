@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import autobayes
-from autobayes.data.dataset import Roles, build_dataset
+from autobayes.data.building import Roles, build_dataset
 from autobayes.data.files import read_file
+from autobayes.data.schema import Schema
 from autobayes.data.splits import make_split
 from autobayes.errors import InputError
 from tests.helpers import dataset, people_table, recordings
@@ -99,7 +100,7 @@ def test_a_folder_of_images_follows_its_table(tmp_path):
     for names in ([f"img\\{i:03}.png" for i in order], [f"{i:03}" for i in order]):
         pd.DataFrame({"kind": list("ababab"), "picture": names}).to_csv(tmp_path / "labels.csv", index=False)
         np.testing.assert_array_equal(read_file(tmp_path).x, pixels[order])
-    assert read_file(tmp_path, image_shape=(4, 4)).x.shape == (6, 4, 4)
+    assert read_file(tmp_path, schema=Schema(modality="image", given_shape=(4, 4))).x.shape == (6, 4, 4)
     (tmp_path / "img/003.PNG").unlink()
     with pytest.raises(InputError, match=r"Row 3 .* fits 0 images"):
         read_file(tmp_path)

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_curve
 
 from autobayes import Activations, InputError
+from autobayes.data.pixels import PixelScale
 from autobayes.data.schema import Schema
 from autobayes.ensemble.metrics import calibration_error
 from autobayes.ood import metrics
@@ -82,10 +83,13 @@ def test_the_calibration_error_weights_bins_by_their_rows():
 def test_foreign_images_take_the_models_size_channels_and_scale():
     colour = np.random.default_rng(0).integers(256, size=(2, 20, 24, 3), dtype=np.uint8)
     expected = np.stack([Image.fromarray(image).convert("L").resize((12, 10), Image.BILINEAR) for image in colour])
-    grey = Schema(modality="image", given_shape=(10, 12), pixels=(0, 1))
+    grey = Schema(modality="image", given_shape=(10, 12), pixels=PixelScale(black=0, white=1))
     for form in (colour, colour / 255, colour.transpose(0, 3, 1, 2).astype(float)):
         np.testing.assert_allclose(converted(form, grey), expected / 255, atol=1.5 / 255)
-    back = converted(expected / expected.max(), Schema(modality="image", given_shape=(3, 10, 12), pixels=(0, 255)))
+    back = converted(
+        expected / expected.max(),
+        Schema(modality="image", given_shape=(3, 10, 12), pixels=PixelScale(black=0, white=255)),
+    )
     np.testing.assert_allclose(back, np.stack([255 * (expected / expected.max())] * 3, 1), rtol=1e-5)
     with pytest.raises(InputError, match="reads images"):
         converted(np.ones((3, 4)), grey)

@@ -1,0 +1,178 @@
+"""From samples, and the roles of their columns, to an audited data set."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autobayes.data.audit.checks import COPIES, Audit, without_clocks
+from autobayes.data.cells import find_column
+from autobayes.data.columns import TableReading, table_schema
+from autobayes.data.dataset import Dataset
+from autobayes.data.long_tables import planned_windows
+from autobayes.data.measurements import Modality, array_modality, as_measurements
+from autobayes.data.numbers import settle_numbers
+from autobayes.data.pixels import PixelScale
+from autobayes.data.samples import Samples, Spelling
+from autobayes.data.schema import Schema
+from autobayes.data.targets import as_column, encode_labels, encode_nuisance
+from autobayes.data.totals import without_added_rows
+from autobayes.errors import InputError, listing, nearest
+
+MOST_COLUMNS, MOST_VALUES_A_ROW = 200_000, 2**22
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the columns of some samples are for."""
+
+    label: str
+    nuisances: Sequence[str] = ()
+    """Each is COLUMN or COLUMN:NODE_TYPE. Validation holds out groups of the first."""
+    ignore: Sequence[str] = ()
+    measurements: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
+    """Named groups of columns or channels, each its own node. The rest form one more."""
+    modality: Modality | None = None
+    rate: float | None = None
+    window: int | None = None
+    """Cut a long table into windows of this many rows."""
+    stride: int | None = None
+    keep: Sequence[str | int] = ()
+    """What the audit must leave as it is."""
+
+    def __post_init__(self) -> None:
+        if self.modality not in (None, "table", "signal", "image"):
+            raise InputError(f"The modality {self.modality!r} is not one of: table, signal, image.")
+        if self.rate is not None and not 0 < self.rate < np.inf:
+            raise InputError(f"The sampling rate must be a positive number of hertz; got {self.rate}.")
+        if self.stride and not self.window:
+            raise InputError("A stride needs a window (--window N).")
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.label, *self.nuisances, *(name.rpartition(":")[0] for name in self.nuisances if ":" in name)]
+
+
+def build_dataset(samples: Samples, roles: Roles) -> Dataset:
+    samples = _checked(samples, roles)
+    label, node_types = samples.column(roles.label)[0], _node_types(samples, roles)
+    ignored, audit = [samples.column(name)[0] for name in roles.ignore], Audit(_kept(samples, roles))
+    if isinstance(samples.x, pd.DataFrame):
+        samples = without_added_rows(samples, as_column(samples.column(label)[1], label, len(samples.x)))
+    if roles.window is not None:
+        samples = planned_windows(samples, roles.window, roles.stride, [label, *node_types], ignored, audit)
+
+    targets = {name: as_column(samples.column(name)[1], name, len(samples.x)) for name in (label, *node_types)}
+    y, classes, notes = encode_labels(targets[label], label, from_text=samples.spelling is not None)
+    nuisances = []
+    for i, (name, node_type) in enumerate(node_types.items()):
+        nuisance, id_notes = audit.ids(encode_nuisance(targets[name], name, node_type, held_out=i == 0))
+        nuisances.append(nuisance)
+        notes += id_notes if i == 0 else []
+    if samples.x.ndim > 2:
+        x, schema, column_notes = samples.x, _array_schema(samples, roles.modality), list[str]()
+    else:
+        x, schema, column_notes = _table(samples, roles.modality, targets, ignored, audit.keep)
+
+    groups = nuisances[0].codes if nuisances else np.zeros_like(y)
+    # The clocks of a long table were sought before it was cut.
+    schema, clock_notes = without_clocks(schema, [] if samples.cut else audit.clocks(schema, x, groups, y))
+    schema = schema.with_offsets_for(x)
+    parts, notes = _parts(roles.measurements, schema), [*notes, *samples.notes, *column_notes, *clock_notes]
+    return audit.rows(Dataset(schema.encode(x), y, label, classes, tuple(nuisances), schema, parts, tuple(notes)))
+
+
+def _checked(samples: Samples, roles: Roles) -> Samples:
+    if roles.rate and samples.rate and not np.isclose(roles.rate, samples.rate):
+        raise InputError(f"The data is sampled at {samples.rate:g} Hz, not {roles.rate:g}. Leave out the rate.")
+    x = as_measurements(samples.x)
+    most = MOST_COLUMNS if x.ndim == 2 else MOST_VALUES_A_ROW
+    if (values := math.prod(x.shape[1:])) > most:
+        raise InputError(f"A row has {values:,} values; the limit is {most:,}. Select or downsample, or swap the axes.")
+    return replace(samples, x=x, rate=roles.rate or samples.rate)
+
+
+def _array_schema(samples: Samples, stated: Modality | None) -> Schema:
+    x = np.asarray(samples.x)
+    has_rate = samples.rate is not None and x.shape[1] <= x.shape[2]
+    modality = array_modality(x, stated or ("signal" if samples.channels or has_rate else None))
+    return Schema(
+        modality=modality,
+        given_shape=x.shape[1:],
+        units=(samples.spelling or Spelling()).units,
+        rate=samples.rate,
+        start=samples.start,
+        channels=samples.channels,
+        windowing=samples.cut.windowing if samples.cut else None,
+        pixels=PixelScale.of(x) if modality == "image" else None,
+    )
+
+
+def _table(
+    samples: Samples,
+    stated: Modality | None,
+    targets: Mapping[str, "pd.Series[Any]"],
+    ignored: Collection[str],
+    keep: Collection[str],
+) -> tuple[Any, Schema, list[str]]:
+    """The measurements alone, with their numbers read; their schema; and notes."""
+    x, spelling = samples.x, samples.spelling or Spelling()
+    if stated not in (None, "table"):
+        raise InputError(f"Measurements of shape {x.shape} are a table. A long table of samples needs --window N.")
+    if isinstance(x, pd.DataFrame):
+        x = x.drop(columns=[name for name in x.columns if str(name) in (*targets, *ignored)])
+    elif samples.channels or x.dtype.kind not in "biuf":
+        x = pd.DataFrame(x, columns=list(samples.channels) or None)
+    frame, formats = settle_numbers(pd.DataFrame(x, copy=False), spelling.decimal, ())
+    schema, notes = table_schema(frame, TableReading(targets, formats, spelling.decimal, keep))
+    return frame if isinstance(x, pd.DataFrame) else x, schema.model_copy(update={"units": spelling.units}), notes
+
+
+def _node_types(samples: Samples, roles: Roles) -> dict[str, str | None]:
+    """Each nuisance's own name, and its node type if one is stated."""
+    found: dict[str, str | None] = {}
+    for spec in roles.nuisances:
+        typed = ":" in spec and find_column(spec, samples.names) is None
+        name, _, node_type = spec.rpartition(":") if typed else (spec, "", "")
+        name = samples.column(name)[0]
+        if name in (*found, samples.column(roles.label)[0]):
+            raise InputError(f"The column {name!r} is given twice. Each label and nuisance needs its own.")
+        found[name] = node_type or None
+    return found
+
+
+def _kept(samples: Samples, roles: Roles) -> set[str]:
+    """By their own names. Columns and channels that have none go by their numbers."""
+    kept, is_unnamed = set(), not (samples.channels or isinstance(samples.x, pd.DataFrame))
+    for wanted in map(str, roles.keep):
+        names = [*samples.names, *samples.channels, *map(str, range(samples.x.shape[1] * is_unnamed))]
+        if name := find_column(wanted, dict.fromkeys([*names, COPIES])):
+            kept.add(name)
+        elif samples.cut and find_column(wanted, map(str, samples.cut.table.columns)):
+            raise InputError(f"These windows were cut without {wanted!r}. Give keep=[{wanted!r}] to autobayes.windows.")
+        else:
+            raise InputError(
+                f"There is no column {wanted!r} to keep. Did you mean {nearest(wanted, [*names, COPIES])!r}?"
+            )
+    return kept
+
+
+def _parts(groups: Mapping[str, Sequence[str | int]], schema: Schema) -> dict[str, tuple[int, ...]]:
+    places, parts = dict(schema.places), dict[str, tuple[int, ...]]()
+    for part, members in groups.items():
+        if not members:
+            raise InputError(f"The measurement {part!r} has no columns or channels.")
+        for member in members:
+            name = find_column(str(member), places)
+            if name is None:
+                raise InputError(
+                    f"The measurement {part!r} names {member!r}, which is not a column or channel in use, "
+                    f"or is named twice. These are free: {listing(places) or 'none'}."
+                )
+            parts[part] = (*parts.get(part, ()), *places.pop(name))
+    if parts and places:
+        parts["(the rest)"] = tuple(place for span in places.values() for place in span)
+    return parts if len(parts) > 1 else {}

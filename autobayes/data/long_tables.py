@@ -1,0 +1,102 @@
+"""Decide which columns of a long training table are channels, which keep time, and which mark its recordings."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from autobayes.data.audit.checks import Audit, without_clocks
+from autobayes.data.cells import fold_name
+from autobayes.data.columns import TableReading, table_schema
+from autobayes.data.numbers import NumberFormat, holds_single_values, settle_numbers
+from autobayes.data.samples import Samples, Spelling
+from autobayes.data.schema import Windowing
+from autobayes.data.timing import learn_clock, times_of
+from autobayes.data.windows import changes_in, cut_windows, long_table
+from autobayes.errors import InputError, listing
+
+_RECORDING = re.compile(r"(recording|record|session|trial|run|file|segment|repetition|rep|block|take)(_?(id|no|name))?")
+_TIME = re.compile(r"(t|time|timestamp|date_?time|seconds|sample)(_?[(\[]?(s|sec|ms|us|ns|utc|index)[)\]]?)?")
+_OF_TIME = re.compile(r"time|second|milli|clock|stamp")
+
+
+def windows(
+    table: pd.DataFrame, length: int, stride: int | None = None, *, by: Sequence[str] = (), keep: Sequence[str] = ()
+) -> Samples:
+    """Windows of a long table, for `fit` and `predict`.
+
+    `by` names the label and nuisance columns that it has, and `keep` any clocks that are to be channels.
+    """
+    samples = Samples(long_table(Samples(table), ()))
+    targets, kept = ([samples.column(name)[0] for name in names] for names in (by, keep))
+    return planned_windows(samples, length, stride, targets, (), Audit(kept))
+
+
+def planned_windows(
+    samples: Samples, length: int, stride: int | None, targets: Sequence[str], ignored: Collection[str], audit: Audit
+) -> Samples:
+    """The table's windows, with their plan and notes. A column that marks recordings counts even if it is ignored."""
+    stride = length if stride is None else stride
+    if samples.x.ndim != 2:
+        raise InputError(f"A window needs a table with a row for each sample; this has shape {samples.x.shape}.")
+    if length < 2 or stride < 1:
+        raise InputError("The window must be at least 2 rows, and the stride at least 1.")
+    markers = [name for name in samples.columns if any(p.fullmatch(fold_name(name)) for p in (_RECORDING, _TIME))]
+    mark = (samples.spelling or Spelling()).decimal
+    table, formats = settle_numbers(long_table(samples, {*targets, *markers}), mark, targets)
+    others = {str(name): cells for name, cells in table.items() if name not in targets}
+    timed = [name for name, cells in others.items() if _is_named_clock(name, cells)]
+    breaks = [n for n, cells in others.items() if n not in timed and _marks_recordings(n, cells, length, n in ignored)]
+    changes = changes_in(table, [*targets, *breaks])
+
+    unused = {*timed, *breaks} - set(audit.keep) | set(ignored)
+    rest = table[[name for name in others if name not in unused]]
+    schema, notes = table_schema(rest, TableReading({name: table[name] for name in targets}, formats, mark, audit.keep))
+    notes = [note for note in notes if note.startswith("Left out")]
+    if not (schema := schema.without(schema.text_columns)).columns:
+        raise InputError("The table has no column of numbers to cut into windows.")
+    # The order of `by` is the user's, so each stretch of one label and group stands in for a group.
+    stretches = np.r_[0, changes.cumsum()]
+    counting = audit.clocks(schema, rest, stretches, np.zeros_like(stretches))
+    schema, clock_notes = without_clocks(schema, counting)
+
+    clocks = []
+    for name in others:
+        is_spare = name not in (*schema.places, *breaks, *ignored) and holds_single_values(table[name])
+        if name in (*timed, *counting) or is_spare:
+            is_named = name in timed or (name in counting and bool(_OF_TIME.search(fold_name(name))))
+            written = formats.get(name) or NumberFormat(comma="decimal" if mark == "," else None)
+            clocks.append(learn_clock(name, written, times_of(table[name], written), changes, is_named=is_named))
+    plan = Windowing(
+        length=length,
+        stride=stride,
+        columns=tuple(column.model_copy(update={"position": i}) for i, column in enumerate(schema.columns)),
+        breaks=tuple(breaks),
+        clocks=tuple(filter(None, clocks)),
+        precise=bool(schema.with_offsets_for(rest).offsets),
+    )
+    spans = [f"a change in {listing(names)}" for names in [[*targets, *breaks]] if names]
+    spans += [f"a jump in {listing(clock.name for clock in plan.clocks)}"] * bool(plan.clocks)
+    notes.append(f"Channels: {listing(schema.places)}." + f" No window spans {', or '.join(spans)}." * bool(spans))
+    return cut_windows(replace(samples, x=table, columns={}, channels=()), plan, targets).noting(*notes, *clock_notes)
+
+
+def _is_named_clock(name: str, cells: "pd.Series[Any]") -> bool:
+    """Dates, or a column with a clock's name that seldom runs backwards: "T" may well be a temperature."""
+    if not _TIME.fullmatch(fold_name(name)):
+        return cells.dtype.kind in "Mm"
+    steps = np.diff(times_of(cells, NumberFormat()))
+    return bool((steps < 0).sum() <= 0.2 * (steps > 0).sum())
+
+
+def _marks_recordings(name: str, cells: "pd.Series[Any]", length: int, is_ignored: bool) -> bool:
+    if _RECORDING.fullmatch(fold_name(name)):
+        return True
+    if not (is_ignored or cells.dtype.kind == "O") or not holds_single_values(cells):
+        return False
+    codes = pd.factorize(cells)[0]
+    is_text = is_ignored or NumberFormat(comma="decimal").read(cells.iloc[:50])[1].all()
+    return bool(is_text and codes.min() >= 0 and np.count_nonzero(np.diff(codes)) * length < len(codes))
