@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from autobayes.data.cells import categorise, fold_name, text_of
 from autobayes.data.measurements import has_names
-from autobayes.data.numbers import Mark, NumberFormat, holds_single_values, not_a_number, to_numbers
+from autobayes.data.numbers import Mark, NumberFormat, holds_single_values, is_coarse, not_a_number, to_numbers
 from autobayes.data.schema import Column, Schema
 from autobayes.errors import InputError, listing
 
@@ -73,21 +73,21 @@ def _plain_measurements(frame: pd.DataFrame, reading: TableReading) -> dict[int,
     if not len(positions := numeric[is_plain]):
         return {}
     largest, gaps = np.zeros(len(positions)), np.zeros(len(positions), bool)
-    whole, step = ~(head[:, is_plain] % 1 > 0).any(0), max(1, _CELLS_AT_ONCE // frame.shape[1])
+    coarse, step = is_coarse(head[:, is_plain]), max(1, _CELLS_AT_ONCE // frame.shape[1])
     for start in range(0, len(frame), step):
         sizes = np.abs(frame.iloc[start : start + step].iloc[:, positions].to_numpy())
-        gaps |= ~np.isfinite(sizes).all(0)
-        largest = np.fmax(largest, np.fmax.reduce(sizes, 0))
-        whole[whole] = ~(sizes[:, whole] > np.floor(sizes[:, whole])).any(0)
+        gaps |= ~(known := np.isfinite(sizes)).all(0)
+        largest = np.maximum(largest, sizes.max(0, initial=0, where=known))
+        coarse[coarse] = is_coarse(sizes[:, coarse])
     names = frame.columns[positions].astype(str)
-    facts = zip(positions.tolist(), names, largest.tolist(), whole.tolist(), gaps.tolist(), strict=True)
-    return {i: _number(name, i, size, reading, whole=w, gaps=g) for i, name, size, w, g in facts}
+    facts = zip(positions.tolist(), names, largest.tolist(), coarse.tolist(), gaps.tolist(), strict=True)
+    return {i: _number(name, i, size, reading, coarse=c, gaps=g) for i, name, size, c, g in facts}
 
 
 def _number(
-    name: str, position: int, largest: float, reading: TableReading, *, whole: bool, gaps: bool
+    name: str, position: int, largest: float, reading: TableReading, *, coarse: bool, gaps: bool
 ) -> tuple[Column, str]:
-    written = reading.formats.get(name) or NumberFormat.for_size(largest, whole=whole, mark=reading.decimal)
+    written = reading.formats.get(name) or NumberFormat.for_size(largest, coarse=coarse, mark=reading.decimal)
     return Column(name=name, position=position, format=written), "Empty cells are filled with the training mean" * gaps
 
 
@@ -117,8 +117,8 @@ def _judge(name: str, position: int, cells: "pd.Series[Any]", reading: TableRead
             return None, _CONSTANT
         if name not in reading.keep and _is_row_id(name, numbers):
             return None, "Left out as a row number"
-        whole, gaps = bool((present % 1 == 0).all()), len(present) < len(numbers)
-        return _number(name, position, np.abs(present).max(), reading, whole=whole, gaps=gaps)
+        coarse, gaps = bool(is_coarse(present)), len(present) < len(numbers)
+        return _number(name, position, np.abs(present).max(), reading, coarse=coarse, gaps=gaps)
     if len(present) > unreadable.sum() / 2 and len(np.unique(present)) > 12 and not _ID_NAME.fullmatch(fold_name(name)):
         raise not_a_number(name, cells, unreadable)
 

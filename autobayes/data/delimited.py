@@ -30,20 +30,15 @@ def read_delimited(path: Path, text_columns: Collection[str] = (), schema: Schem
     return parse_delimited(str(decoded).encode(), path, text_columns, schema)
 
 
-def parse_delimited(
-    content: bytes, path: Path, text_columns: Collection[str], schema: Schema | None, mark: Mark | None = None
-) -> Samples:
-    """With a model's `schema`, a row of empty cells is a row, and numbers are read in the formats that it saved.
-
-    `mark` is the decimal mark, where the kind of file leaves no doubt of it.
-    """
+def parse_delimited(content: bytes, path: Path, text_columns: Collection[str], schema: Schema | None) -> Samples:
+    """With a model's `schema`, a row of empty cells is a row, and numbers are read in the formats that it saved."""
     as_text = {fold_name(name) for name in text_columns}
     try:
         layout = find_layout(content, as_text, schema)
         text = {i for i, name in enumerate(layout.header) if fold_name(name) in as_text}
-        formats = _formats(layout, schema, mark) if schema else {}
+        formats = _formats(layout, schema) if schema else {}
         cells = (cell for row in layout.sample for i, cell in enumerate(row) if i not in text)
-        mark = mark or decimal_mark(islice(cells, _SAMPLE_CELLS))
+        mark = decimal_mark(islice(cells, _SAMPLE_CELLS))
         # pandas reads the columns in which this mark can only be decimal, which is faster and changes no value.
         quick: Mark = "," if mark == "," and layout.separator != "," else "."
         slow = {i for i, written in formats.items() if not written.is_decimal(quick)}
@@ -68,13 +63,10 @@ def parse_delimited(
     return Samples(frame.drop(columns=void) if void else frame, spelling=Spelling(mark, layout.units))
 
 
-def _formats(layout: Layout, schema: Schema, mark: Mark | None) -> dict[int, NumberFormat]:
+def _formats(layout: Layout, schema: Schema) -> dict[int, NumberFormat]:
     """For each column of the file. One that the model does not know by name gets the plainest."""
     saved = {fold_name(name): written for name, written in schema.formats.items()}
-    formats = [saved.get(fold_name(name), NumberFormat()) for name in layout.header]
-    if mark == ".":
-        formats = [written.model_copy(update={"point": "decimal"}) for written in formats]
-    return dict(enumerate(map(NumberFormat.in_continental_file, formats) if layout.separator == ";" else formats))
+    return dict(enumerate(saved.get(fold_name(n), NumberFormat()).between(layout.separator) for n in layout.header))
 
 
 def _parse(content: bytes, layout: Layout, text: Collection[int], decimal: Mark, schema: Schema | None) -> pd.DataFrame:

@@ -123,8 +123,13 @@ def _read_workbook(path: Path, text_columns: Collection[str], schema: Schema | N
         chosen = [name for name in found if book[name].shape[1:] == schema.given_shape]
     if len(chosen := chosen or list(found)) != 1:
         raise InputError(f"{path} needs one sheet of data; it has {listing(chosen) or 'none'}. Save one table in it.")
-    content = book[chosen[0]].to_csv(sep="\t", header=False, index=False).encode()
-    return parse_delimited(content, path, text_columns, schema, ".")
+    content = book[chosen[0]].map(_beyond_doubt).to_csv(sep="\t", header=False, index=False).encode()
+    return parse_delimited(content, path, text_columns, schema)
+
+
+def _beyond_doubt(cell: object) -> object:
+    """A fourth decimal tells a cell that holds the number 1.234 from one in which that text was typed."""
+    return f"{cell}0" if isinstance(cell, float) and str(cell)[-4:-3] == "." else cell
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

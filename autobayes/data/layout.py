@@ -17,7 +17,9 @@ from autobayes.data.schema import Schema
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_BYTES = 200, 20, 2**20
-_SYMBOL = r"[kcdmµμunp]?(m|g|s|V|A|S|N|W|J|Hz|Pa|l|L|mol)|°[CF]?|deg[CF]?|rad|bpm|mmHg|dB|ppm|min|h|sec|years?|a\.u\.|%"
+_SYMBOL = (
+    r"[kcdmµμunp]?(m|g|s|V|A|S|N|W|J|Hz|Pa|l|L|mol)|°[CF]?|deg[CF]?|rad|bpm|mmHg|dB|ppm|min|h|sec|years?|a\.u\.|[%$€£¥]"
+)
 _UNIT = re.compile(rf"\(\D.*\)|\[.*\]|({_SYMBOL})(/({_SYMBOL})(\^?\d|²)?)?")
 
 Row = list[str]
@@ -111,7 +113,8 @@ def _words_and_numbers(cells: Iterable[str]) -> tuple[list[str], int]:
     """The cells that are neither numbers nor missing, and how many are numbers."""
     series = pd.Series(list(cells), dtype=object)
     numbers, unreadable = to_numbers(series)
-    return series[unreadable].tolist(), int(np.isfinite(numbers).sum())
+    is_symbol = series.str.fullmatch("[%$€£¥]").to_numpy(bool)
+    return series[unreadable | is_symbol].tolist(), int(np.isfinite(numbers).sum())
 
 
 def _is_data(row: Row) -> bool:

@@ -37,21 +37,29 @@ class NumberFormat(BaseModel, frozen=True):
 
     point: Meaning | None = "decimal"
     comma: Meaning | None = None
-    """None where training left it open."""
+    """None where training left it open. Such a cell is then refused, unless its file's separator settles it."""
+    largest: float | None = None
+    """In training. A mark is never taken for thousands if that would give over ten times as much."""
 
     @classmethod
-    def for_size(cls, largest: float, *, whole: bool = False, mark: Mark | None = None) -> "NumberFormat":
-        """For a column in which training met no such cell. `mark` is its decimal mark."""
+    def for_size(cls, largest: float, *, coarse: bool = False, mark: Mark | None = None) -> "NumberFormat":
+        """For a column in which no mark was seen to stand for thousands. `mark` is its decimal mark.
+
+        A `coarse` column never had three decimals.
+        """
         if largest < _SMALL:
             return cls(comma="decimal")
-        return cls(point=None, comma="thousands") if whole else cls(comma="decimal" if mark == "," else None)
+        if coarse:
+            return cls(point=None, comma=None if mark == "," else "thousands", largest=largest)
+        return cls(comma="decimal" if mark == "," else None, largest=largest)
 
-    def in_continental_file(self) -> "NumberFormat":
-        """Semicolons between the cells settle what training left open."""
-        return NumberFormat(point=self.point or "thousands", comma=self.comma or "decimal")
+    def between(self, separator: str) -> "NumberFormat":
+        """In a file with commas between the cells, a point is decimal. With semicolons, a comma is."""
+        usual = {",": {"point": "decimal"}, ";": {"point": "thousands", "comma": "decimal"}}.get(separator, {})
+        return self.model_copy(update={mark: getattr(self, mark) or meaning for mark, meaning in usual.items()})
 
     def is_decimal(self, mark: Mark) -> bool:
-        return self.point != "thousands" if mark == "." else self.comma == "decimal"
+        return (self.point if mark == "." else self.comma) == "decimal"
 
     def read(self, cells: "pd.Series[Any]") -> Parsed:
         if pd.api.types.is_numeric_dtype(cells):
@@ -69,10 +77,12 @@ class NumberFormat(BaseModel, frozen=True):
         by_point, by_comma = _values(bare, "."), _values(bare, ",")
         numbers = np.where(np.isnan(by_point), by_comma, by_point)
         doubtful, has_comma = _doubtful(by_point, by_comma), bare.str.contains(",").to_numpy(bool)
-        if self.point == "thousands":
-            numbers = np.where(doubtful & ~has_comma, by_comma, numbers)
-        if self.comma != "thousands":
-            numbers = np.where(doubtful & has_comma, by_comma if self.comma else np.nan, numbers)
+        for meaning, marked, decimal, thousands in (
+            (self.point, doubtful & ~has_comma, by_point, by_comma),
+            (self.comma, doubtful & has_comma, by_comma, by_point),
+        ):
+            is_decimal = (meaning == "decimal") | (np.abs(thousands) > 10 * (self.largest or np.inf))
+            numbers = np.where(marked, np.where(is_decimal, decimal, thousands if meaning else np.nan), numbers)
         return numbers, np.isnan(numbers) & ~bare.str.lower().isin(_MISSING_NUMBER).to_numpy(bool)
 
 
@@ -110,7 +120,7 @@ def to_numbers(cells: "pd.Series[Any]", mark: Mark = ".") -> Parsed:
 def settle_numbers(
     frame: pd.DataFrame, mark: Mark | None, text: Collection[str]
 ) -> tuple[pd.DataFrame, dict[str, NumberFormat]]:
-    """A training table with its spelled numbers read, and the format of each column that had doubtful cells.
+    """A training table with its spelled numbers read, and the format of each column that has one of its own.
 
     `mark` is the file's decimal mark, which a column's own cells overrule. The columns in `text` are left alone.
     """
@@ -135,9 +145,16 @@ def settle_numbers(
             formats[name] = (
                 NumberFormat(comma="thousands") if own == "." else NumberFormat(point="thousands", comma="decimal")
             )
-        elif own == ",":
-            formats[name] = NumberFormat(comma="decimal")
+        elif own != mark and (present := numbers[np.isfinite(numbers)]).size:
+            formats[name] = NumberFormat.for_size(np.abs(present).max(), coarse=bool(is_coarse(present)), mark=own)
     return frame, formats
+
+
+def is_coarse(numbers: NDArray[Any]) -> NDArray[np.bool_]:
+    """For each column, whether none of its numbers has more than two decimals."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        cents = 100 * numbers.astype(np.float64)
+        return np.asarray(~(np.abs(cents - np.rint(cents)) > 1e-3).any(0))
 
 
 def holds_single_values(cells: "pd.Series[Any]") -> bool:

@@ -31,10 +31,16 @@ def without_added_rows(samples: Samples, label: "pd.Series[Any]") -> Samples:
         adds_up = _adds_up(frame, row, _mark(samples), is_named=named)
         is_unlabelled = pd.isna(label.iloc[row])
         added[row] = is_remark or adds_up or (named and is_unlabelled) or _is_named([label.iloc[row]], _TOTAL)
-    if len(unlabelled := np.flatnonzero(label.isna().to_numpy())):  # Subtotals may stand anywhere.
-        for _, column in frame.iloc[unlabelled].select_dtypes(exclude=["number", "bool"]).items():
-            if holds_single_values(column):
-                added[unlabelled] |= column.isin([cell for cell in column.unique() if _is_named([cell], _TOTAL)])
+    if len(unlabelled := np.flatnonzero(label.isna().to_numpy())):  # Subtotals and rows of dashes may stand anywhere.
+        rows = frame.iloc[unlabelled]
+        is_empty = rows.select_dtypes(["number", "bool"]).isna().to_numpy().all(1)
+        for _, column in rows.select_dtypes(exclude=["number", "bool"]).items():
+            if not holds_single_values(column):
+                continue
+            added[unlabelled] |= column.isin([cell for cell in column.unique() if _is_named([cell], _TOTAL)])
+            numbers, is_text = to_numbers(column[is_empty])
+            is_empty[is_empty] = np.isnan(numbers) & ~is_text
+        added[unlabelled] |= is_empty
     return _left_out(samples, added)
 
 
@@ -66,7 +72,9 @@ def without_totals(samples: Samples, known: Collection[str]) -> Samples:
 def _left_out(samples: Samples, rows: NDArray[np.bool_]) -> Samples:
     if not rows.any():
         return samples
-    return samples.without(rows).noting(f"Left out as totals or remarks: row {listing(np.flatnonzero(rows) + 1)}.")
+    return samples.without(rows).noting(
+        f"Left out as totals, remarks or empty: row {listing(np.flatnonzero(rows) + 1)}."
+    )
 
 
 def _mark(samples: Samples) -> Mark:
