@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize_scalar
-from scipy.special import softmax
+from scipy.special import softmax, stdtrit
 
 from autobayes.data.splits import Indices
 from autobayes.ensemble.metrics import Labels, Metric, Probabilities, brier, class_prior, shifted
@@ -25,8 +25,8 @@ SHORTLIST = 20
 
 _MOST_FITTED_ROWS = 6000
 _TEMPERATURES = (0.4, 0.65, 1.0, 1.6, 2.5, 4.0)
-_CLEAR_WIN = 1.5
-"""Standard errors by which a meta-learner must beat a simpler one."""
+_CLEAR_WIN = 0.933
+"""The one-sided confidence with which a meta-learner must beat a simpler one: 1.5 standard errors, were blocks many."""
 
 _CROWDING = 0.04
 """The share by which a trial's loss is raised for each better one of its family."""
@@ -106,7 +106,8 @@ class CrossFit:
         """With the simplest learner that no later one clearly beats, in cross-validation over the other blocks."""
         chosen, *rivals = self.learners
         for rival in rivals if rivals and self._has_skill(without) else ():
-            if clearly_better(self.losses(rival, without), self.losses(chosen, without), _CLEAR_WIN):
+            margin = float(stdtrit(len(self.blocks) - len(without) - 1, _CLEAR_WIN))
+            if clearly_better(self.losses(rival, without), self.losses(chosen, without), margin):
                 chosen = rival
         return self.fit(chosen, without)
 
