@@ -31,6 +31,7 @@ class Guard(BaseModel, frozen=True):
     detector: str
     trial: int
     threshold: float
+    folds: tuple[int, ...]
 
 
 class Refiner(BaseModel, frozen=True):

@@ -21,6 +21,7 @@ from autobayes.training.population import State, part
 from autobayes.training.views import Viewer
 
 _CELLS_AT_ONCE, _ROWS_AT_ONCE = 2**22, 2**13
+_LEAST_SHARE = 0.05
 
 TAPPED = "tapped"
 """The prefix of the networks that detectors read, where those that predict were also trained on rows of no group."""
@@ -52,17 +53,22 @@ class Fitted:
     states: list[State]
     threshold: float
     held_out: Scores
-    """The scores that set the threshold, fold after fold."""
+    """The scores of held-out rows, fold after fold."""
+    folds: Sequence[int]
+    """Those that score rows and set the threshold."""
 
     @classmethod
     def on(cls, folds: Sequence[Fold], chain: Chain) -> "Fitted":
+        """A fold that holds out nearly all the rows has seen too few to know what is usual, and has no say."""
         states = [chain.fit(fold.training, fold.labels) for fold in folds]
-        scores = [chain.score(f.held_out, s) for f, s in zip(folds, states, strict=True) if len(f.held_out.features)]
-        held_out = torch.cat(scores).numpy()
-        return cls(chain, states, threshold_of(held_out), held_out)
+        scores = {i: chain.score(f.held_out, states[i]) for i, f in enumerate(folds) if len(f.held_out.features)}
+        enough = _LEAST_SHARE * max(len(folds[i].labels) for i in scores)
+        informed = [i for i, fold in enumerate(folds) if len(fold.labels) >= enough]
+        threshold = threshold_of(torch.cat([scores[i] for i in informed if i in scores]).numpy())
+        return cls(chain, states, threshold, torch.cat(list(scores.values())).numpy(), informed)
 
     def score(self, by_fold: Sequence[Activations]) -> Tensor:
-        return torch.stack([self.chain.score(a, state) for a, state in zip(by_fold, self.states, strict=True)]).mean(0)
+        return torch.stack([self.chain.score(by_fold[i], self.states[i]) for i in self.folds]).mean(0)
 
 
 def taps(spec: NetworkSpec, state: State, n_folds: int) -> list[Tap]:
@@ -84,7 +90,8 @@ class Watch:
             manifest.members[guard.trial].network, part(tensors, TAPPED) or part(tensors, guard.trial), folds
         )
         states = [part(tensors, f"detector.{fold}") for fold in range(folds)]
-        self.own = Fitted(Chain.parse(guard.detector), states, guard.threshold, tensors["detector.held_out"].numpy())
+        held_out = tensors["detector.held_out"].numpy()
+        self.own = Fitted(Chain.parse(guard.detector), states, guard.threshold, held_out, guard.folds)
         self._fitted = {guard.detector: self.own}
 
     def fitted(self, name: str | None = None) -> Fitted:

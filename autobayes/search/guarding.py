@@ -20,6 +20,7 @@ from autobayes.training.trial import Recipe, sample_of
 from autobayes.training.views import Viewer
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 3000, 200, 2**23
+_FEWEST_HELD_OUT = 20
 
 
 def fit_guard(
@@ -39,7 +40,10 @@ def fit_guard(
     recipe, state = members[trial]
 
     most = max(_FEWEST_ROWS, min(_MOST_ROWS, _MOST_CELLS // math.prod(rows.x.shape[1:])))
-    scored = np.sort(sample_of(np.arange(len(split.rows)), most, 0))
+    of_each_fold = [
+        sample_of(np.flatnonzero(split.fold[split.rows] == f), _FEWEST_HELD_OUT, 0) for f in range(split.n_folds)
+    ]
+    scored = np.union1d(sample_of(np.arange(len(split.rows)), most, 0), np.concatenate(of_each_fold))
     trainable = (rows.codes[:, 0] >= 0).numpy() & (split.fold != ANYONE)
     chosen = split.rows[scored]
     for fold in range(split.n_folds):  # As a rule, each fold has enough to train on in the others' scored rows.
@@ -67,7 +71,8 @@ def fit_guard(
         tensors |= prefixed(TAPPED, means(state))
     kept = {name: t for i, fold in enumerate(folds) for name, t in prefixed(f"{trial}.{i}", fold.tensors()).items()}
     kept |= prefixed(trial, _answers(run, held_out_p, scored, chosen))
-    return Guard(detector=chain.name, trial=trial, threshold=fitted.threshold), tensors, kept
+    guard = Guard(detector=chain.name, trial=trial, threshold=fitted.threshold, folds=tuple(fitted.folds))
+    return guard, tensors, kept
 
 
 def _answers(run: Run, p: Probabilities, scored: Indices, chosen: Indices) -> State:

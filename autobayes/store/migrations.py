@@ -40,6 +40,7 @@ def _from_format_2(manifest: Json, tensors: State, sample: State) -> None:
         raise Damaged("a stack is blank")
     _settle_input(manifest["inputs"], tensors)
     _rename_group_summaries(manifest, tensors)
+    manifest["guard"]["folds"] = list(range(manifest["n_folds"]))
     summary = manifest["summary"]
     if (labels := sample.get(f"{manifest['guard']['trial']}.scored.labels")) is not None:
         y, estimate = labels.long().numpy(), summary["estimate"]
