@@ -34,12 +34,15 @@ def run(tmp_path, tiny_space):
 
 
 def test_labels_that_only_follow_the_subject_score_at_chance(run):
-    rng = np.random.default_rng(0)
-    s = np.repeat(np.arange(40), 15)
-    data = dataset(rng.normal(rng.normal(size=(40, 20))[s], 0.05), rng.permutation(40)[s] % 2, s=s)
-    grouped, _ = run(data, trials=8, space="default")
-    # These members are reliably wrong, at 20 to 30%, so a stacker that could invert them would report over 70%.
-    assert 0.1 < grouped.manifest.summary.estimate.accuracy < 0.58
+    s, estimates = np.repeat(np.arange(40), 15), []
+    for rng in map(np.random.default_rng, range(6)):
+        data = dataset(rng.normal(rng.normal(size=(40, 20))[s], 0.05), rng.permutation(40)[s] % 2, s=s)
+        estimates.append(run(data, f"draw{len(estimates)}", trials=8, space="default")[0].manifest.summary.estimate)
+    accuracies = [estimate.accuracy for estimate in estimates]
+    # One draw has a standard deviation of 8 points or more, and their mean one of about 4.
+    assert 0.38 < np.mean(accuracies) < 0.58
+    # The first draw's members are reliably wrong, so a stacker that could invert them would report over 70%.
+    assert max(accuracies) < 0.58
     flattered, _ = run(data, "random", trials=2, space="default", split="random")
     assert flattered.manifest.summary.estimate.accuracy > 0.99
     assert not flattered.manifest.summary.unseen_groups
@@ -185,12 +188,13 @@ def test_a_front_end_that_raises_fails_its_own_trials(run, monkeypatch):
     assert [trial.status for trial in run(dataset(x, y, s=s), trials=3)[1]] == ["finished", "failed", "finished"]
 
 
-def test_a_tiny_group_beside_a_huge_one_still_gets_a_detector(run):
-    rng, s = np.random.default_rng(0), np.arange(90_000) < 6
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tiny_group_beside_a_huge_one_still_gets_a_detector(run, seed):
+    rng, s = np.random.default_rng(seed), np.arange(90_000) < 6
     y = np.arange(len(s)) % 2
     predictor, _ = run(dataset(rng.normal(4 * y[:, None], 1, (len(s), 2)), y, s=s), trials=1)
     strange, usual = predictor.watch.scores(np.array([[40, -40], [0, 0]]))
-    assert strange > usual
+    assert strange > predictor.manifest.guard.threshold > usual
 
 
 def test_listed_graphs_share_the_budget(run, monkeypatch):

@@ -58,20 +58,20 @@ def test_a_member_that_turns_nan_harms_no_other():
     torch.testing.assert_close(select(spoiled, slice(1, None)), select(sound, slice(1, None)), atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("censor", ["adversary", "mmd"])
-def test_a_censor_lowers_a_fresh_probes_accuracy(censor):
-    x, y, s = people(rows=150)
-    data, found = dataset(x, y, s=s), {}
-    for name in ("none", censor):
-        point = {"graph": "B", "censor": name, "weight.censor": 1.0, "latent_size": 8, "length": 2.0}
-        rows, split, recipe = prepare(data, point | GENTLE, replicas=1)
-        outcome, seen = run_trial(rows, split, recipe, seed=0), split.training_rows(0)
+def test_a_censor_lowers_a_fresh_probes_accuracy():
+    def probed(censor, seed):
+        x, y, s = people(rows=150, seed=seed)
+        point = {"graph": "B", "censor": censor, "weight.censor": 1.0, "latent_size": 2, "length": 2.0}
+        rows, split, recipe = prepare(dataset(x, y, s=s), point | GENTLE, replicas=1)
+        outcome, seen = run_trial(rows, split, recipe, seed=seed), split.training_rows(0)
         z = Committee(recipe.network, outcome.weights)(rows.x[seen], ("Z",))[0]
-        outside = cross_val_score(KNeighborsClassifier(), z / z.std(0), s[seen]).mean()
-        found[name] = (outside, outcome.measurements.leakage[0].accuracy)
         assert (outcome.predictions.argmax(1) == y[split.rows]).mean() > 0.85
-    assert min(found["none"]) > 0.7
-    assert (np.array(found[censor]) < np.array(found["none"]) - 0.07).all()
+        outside = cross_val_score(KNeighborsClassifier(), z / z.std(0), s[seen]).mean()
+        return outside, outcome.measurements.leakage[0].accuracy
+
+    plain, *censored = (np.mean([probed(name, seed) for seed in range(4)], 0) for name in ("none", "adversary", "mmd"))
+    assert plain.min() > 0.7
+    assert (np.array(censored) < plain - 0.15).all()
 
 
 def test_a_fold_is_untouched_by_the_groups_that_it_holds_out():
