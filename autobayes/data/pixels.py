@@ -55,7 +55,9 @@ class PixelScale(BaseModel, frozen=True):
             return np.where((peaks <= 1) & (self.white == 1), 1.0, 255.0)
         whites = np.select([peaks <= 1, peaks <= _HEADROOM[255]], [1.0, 255.0], 65535.0)
         if images.dtype.kind in "iu":  # Whole numbers are never fractions of white, and 16 bits may be dark.
-            whites = np.where(peaks > 255, 65535.0, self.white if self.white == 65535 else 255.0)
+            whites = np.where(
+                peaks > 255, 65535.0, 65535.0 if images.dtype == np.uint16 and self.white == 65535 else 255.0
+            )
         as_trained = (peaks <= _HEADROOM[int(self.white)]) & (peaks >= (self.dimmest or np.inf) / 2)
         return np.where(as_trained | ~(peaks > 0) | (peaks <= _HEADROOM[1]) & (self.white == 1), self.white, whites)
 

@@ -1,6 +1,8 @@
+import json
 import os
 import signal
 import sqlite3
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from autobayes.search.settings import SearchSettings
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from autobayes.training.hardware import cpu_workers
+from autobayes.training.schedule import Allowance
 from autobayes.training.solvers import SOLVERS
 from tests.helpers import dataset, people, recordings
 
@@ -211,3 +214,48 @@ def test_listed_graphs_come_first_and_those_left_out_are_named(run, tmp_path):
     predictor, trials = run(space=str(space), trials=3)
     assert [trial.graph for trial in trials] == ["A", "C", "Ez"]
     assert [note for note in predictor.manifest.summary.notes if "Fz" in note and "Ez" not in note]
+
+
+@pytest.mark.parametrize("plugin", ["solver", "front end"])
+def test_the_traceback_of_a_failed_trial_is_in_the_log(run, monkeypatch, tmp_path, plugin):
+    def culprit(self, x, *_):
+        return 1 / 0 if plugin == "solver" or len(x) == 2 else x[:, 0]
+
+    broken = (SOLVERS.get("discriminant"), "solve") if plugin == "solver" else (FRONT_ENDS.get("waveform"), "__call__")
+    monkeypatch.setattr(*broken, culprit)
+    x, y, s = recordings()
+    assert run(dataset(x, y, s=s), trials=2)[1][1].error == "ZeroDivisionError: division by zero"
+    assert ", in culprit" in (tmp_path / "run/search.log").read_text()
+
+
+def test_a_starved_trial_is_stopped_teaches_nothing_and_is_retried_under_a_larger_budget(run, monkeypatch):
+    attempt = Workbench.attempt
+
+    def starving(self, job, stop):
+        return attempt(self, replace(job, allowance=Allowance(training=0)) if job.id == 2 else job, stop)
+
+    monkeypatch.setattr(Workbench, "attempt", starving)
+    _, trials = run(trials=4, budget=100)
+    assert (trials[2].status, trials[2].error) == ("stopped", "it had time for only 3 of its 60 steps")
+    assert run(trials=4, budget=100)[1] == trials
+    retried = run(trials=4, budget=200)[1][4:]
+    assert [(trial.status, trial.recipe) for trial in retried] == [("finished", trials[2].recipe)]
+    assert len(run(trials=4, budget=300)[1]) == 5
+    assert len({str(trial.recipe) for trial in run(trials=7, budget=400)[1]}) == 7
+
+
+def test_a_first_trial_that_was_starved_is_trained_in_full_under_a_larger_budget(run):
+    run(budget=0.001)
+    first, second = run(budget=600, trials=2)[1]
+    assert (first.recipe, first.measurements["steps"], second.measurements["steps"]) == (second.recipe, 20, 60)
+
+
+def test_a_search_of_format_2_is_resumed(run, tmp_path):
+    run(trials=1)
+    content = json.loads((path := tmp_path / "run/run.json").read_text())
+    content["autobayes_format"], content["identity"]["data"] = (
+        2,
+        "240 rows with checksum 4fb02f8ce1c9d510",
+    )  # From 0.3.0.
+    path.write_text(json.dumps(content))
+    assert len(run(trials=2)[1]) == 2 and json.loads(path.read_text())["autobayes_format"] == 3

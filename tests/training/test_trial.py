@@ -9,11 +9,15 @@ import torch
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
+from autobayes import InputError, Samples, register_node
+from autobayes.data.building import Roles, build_dataset
+from autobayes.nets.nodes import NODES
 from autobayes.training import schedule as schedules
 from autobayes.training.batches import Feed, batches
 from autobayes.training.committee import Committee
 from autobayes.training.hardware import thread_pool, usable_cores
 from autobayes.training.population import select
+from autobayes.training.probe import probe
 from autobayes.training.schedule import Allowance, Schedule
 from autobayes.training.trainer import train
 from autobayes.training.trial import build_members, run_trial
@@ -168,3 +172,38 @@ def test_a_slow_front_end_is_not_counted_against_the_solver():
 
     outcome = run_trial(rows, split, recipe, seed=0, allowance=Allowance(total=12), viewer=slow)
     assert (outcome.predictions.argmax(1) == Y[split.rows]).mean() > 0.9
+
+
+def test_the_probes_chance_is_the_commonest_groups_share_however_few_the_rows():
+    for rows in (26, 52, 520):
+        assert probe(torch.randn(rows, 4), torch.arange(rows) % 26)[1] == pytest.approx(1 / 26)
+
+
+def test_a_node_type_says_how_its_values_are_prepared(scratch_plugins):
+    @register_node("count")
+    class Count(NODES.get("deterministic")):
+        roles = ("nuisance",)
+
+        @classmethod
+        def prepare(cls, values):
+            if (values < 1).any():
+                raise ValueError("it counts from 1.")
+            return values
+
+        def embed(self, value):
+            return value.log()
+
+        def score(self, parameters, value):
+            return (parameters.exp() - value * parameters + value.lgamma()).mean(-1)
+
+    visits = np.where(np.arange(len(S)) % 9, 1 + 3 * S, np.nan)
+
+    def counted(values):
+        return build_dataset(Samples(X, {"y": Y, "s": S, "visits": values}), Roles("y", ["s", "visits:count"]))
+
+    rows, split, recipe = prepare(counted(visits), {"graph": "Es"}, length=0.3)
+    assert rows.numbers[1:9, 2].tolist() == visits[1:9].tolist()
+    outcome = run_trial(rows, split, recipe, seed=0)
+    assert outcome.measurements.diverged == 0 and (outcome.predictions.argmax(1) == Y).mean() > 0.9
+    with pytest.raises(InputError, match="'visits' cannot be 'count': it counts from 1"):
+        prepare(counted(visits - 1), {"graph": "A"})

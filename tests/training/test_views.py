@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import linalg, signal, stats
 
+from autobayes.errors import InputError
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.context import with_context
 from autobayes.graphs.named import named_design
@@ -108,3 +109,27 @@ def test_channel_groups_pass_through_the_front_ends_apart():
     rows, split, recipe = prepare(dataset(X, Y, {"pair": [0, 1]}, s=S), {"graph": "Y>X1", "front_end": "covariance"})
     assert recipe.network.shapes.parts == ((0, 1, 2), (3,))
     assert (run_trial(rows, split, recipe, seed=0).predictions.argmax(1) == Y).mean() > 0.95
+
+
+def test_a_saved_summary_outlives_a_new_setting_and_is_never_recomputed():
+    class Later(View):
+        novelty: int = 0
+
+    steps = {
+        "alignment": Component("recentre"),
+        "front_ends": [Component("statistics")],
+        "adapter": Component("standardise"),
+    }
+    x = torch.from_numpy(X)
+    adapted = (group := Viewer(x[S == 2]))(View(**steps))
+    torch.testing.assert_close(
+        Viewer(x[S == 2][:5], summaries=group.summaries)(Later(**steps)), adapted[:5], atol=1e-3, rtol=0
+    )
+    with pytest.raises(InputError, match="Adapt it again"):
+        Viewer(x, summaries={})(View(**steps))
+
+
+def test_a_large_adapted_view_has_the_same_values_in_training_as_in_use(monkeypatch):
+    monkeypatch.setattr("autobayes.training.views._CACHE_BYTES", 0)
+    x, view = torch.from_numpy(X[:, :, 0] + 1000), View(adapter=Component("context"))
+    torch.testing.assert_close(Viewer(x, torch.from_numpy(S))(view)[S == 2], Viewer(x[S == 2])(view), atol=0, rtol=0)

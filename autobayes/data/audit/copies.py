@@ -72,7 +72,7 @@ def find_copies(x: NDArray[Any], groups: Codes | None) -> Copies:
 
 
 def _telling_columns(flat: NDArray[Any], groups: Codes | None) -> tuple[Codes, bool]:
-    """The most varied columns, best first, and whether they are so varied that no two rows would agree in them by chance.
+    """The most varied columns, best first, and whether they vary so much that no two rows agree in them by chance.
 
     A column that is constant within each group describes the group, and may differ between two copies.
     """
