@@ -33,7 +33,7 @@ def without_added_rows(samples: Samples, label: "pd.Series[Any]") -> Samples:
         added[row] = is_remark or adds_up or (named and is_unlabelled) or _is_named([label.iloc[row]], _TOTAL)
     if len(unlabelled := np.flatnonzero(label.isna().to_numpy())):  # Subtotals and rows of dashes may stand anywhere.
         rows = frame.iloc[unlabelled]
-        is_empty = rows.select_dtypes(["number", "bool"]).isna().to_numpy().all(1)
+        is_empty = np.array(rows.select_dtypes(["number", "bool"]).isna().all(axis=1), bool)
         for _, column in rows.select_dtypes(exclude=["number", "bool"]).items():
             if not holds_single_values(column):
                 continue
