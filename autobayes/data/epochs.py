@@ -37,12 +37,12 @@ def as_samples(x: Any) -> Samples:
 
 def read_epochs(paths: Sequence[Path]) -> Samples:
     """The column "file" holds each file's name, for studies that keep a file a subject."""
-    opened = {path: _opened(path) for path in paths}
+    events = {path: _opened(path).events for path in paths}  # Not the Epochs, each of which keeps its files open.
     recordings = {}
-    for path, epochs in opened.items():
+    for path in paths:
         with reading(path):
-            if not any(_continues(epochs, whole) for whole in opened.values()):
-                samples = as_samples(epochs)
+            if not any(_continues(path, whole, events) for whole in paths):
+                samples = as_samples(_opened(path))
                 recordings[path] = replace(samples, columns={"file": path.name} | samples.columns)
     notes = dict.fromkeys(f"{path.name}: {note}" for path, samples in recordings.items() for note in samples.notes)
     return joined(recordings, [listing(notes, 3)] if notes else ())
@@ -63,12 +63,12 @@ def _opened(path: Path) -> Any:
     )
 
 
-def _continues(part: Any, whole: Any) -> bool:
+def _continues(part: Path, whole: Path, events: Mapping[Path, Any]) -> bool:
     """MNE saves large Epochs in several files, and reads on from any of them to the last."""
-    rest = len(whole.events) - len(part.events)
-    if rest <= 0 or not np.array_equal(whole.events[rest:], part.events):
+    rest = len(events[whole]) - len(events[part])
+    if rest <= 0 or not np.array_equal(events[whole][rest:], events[part]):
         return False
-    ours, theirs = (epochs.get_data(item=[i], verbose="error") for epochs, i in ((whole, rest), (part, 0)))
+    ours, theirs = (_opened(path).get_data(item=[i], verbose="error") for path, i in ((whole, rest), (part, 0)))
     return bool(np.array_equal(ours, theirs, equal_nan=True))
 
 
