@@ -162,6 +162,10 @@ class AutoBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         choices = self.predict_proba(X).argmax(1)
         return np.asarray(self.classes_[choices])
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy. As in `fit`, y may name a column of X."""
+        return float(super().score(X, as_samples(X).column(y)[1] if isinstance(y, str) else y, sample_weight))
+
     def ood_score(self, X: Any, detector: str | None = None) -> NDArray[np.float64]:
         """Higher for a more unusual row. `detector` names another than the run's own, such as "react+knn"."""
         check_is_fitted(self)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autobayes.data.audit.checks import COPIES, Audit, without_clocks
+from autobayes.data.audit.checks import COPIES, Audit
 from autobayes.data.cells import find_column
 from autobayes.data.columns import TableReading, table_schema
 from autobayes.data.dataset import Dataset
@@ -67,11 +67,12 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
 
     targets = {name: as_column(samples.column(name)[1], name, len(samples.x)) for name in (label, *node_types)}
     y, classes, notes = encode_labels(targets[label], label, from_text=samples.spelling is not None)
-    nuisances = []
-    for i, (name, node_type) in enumerate(node_types.items()):
-        nuisance, id_notes = audit.ids(encode_nuisance(targets[name], name, node_type, held_out=i == 0))
-        nuisances.append(nuisance)
-        notes += id_notes if i == 0 else []
+    nuisances = [
+        encode_nuisance(targets[n], n, kind, held_out=i == 0) for i, (n, kind) in enumerate(node_types.items())
+    ]
+    if nuisances:
+        nuisances[0], id_notes = audit.ids(nuisances[0])
+        notes += id_notes
     if samples.x.ndim > 2:
         x, schema, column_notes = samples.x, _array_schema(samples, roles.modality), list[str]()
     else:
@@ -79,7 +80,7 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
 
     groups = nuisances[0].codes if nuisances else np.zeros_like(y)
     # The clocks of a long table were sought before it was cut.
-    schema, clock_notes = without_clocks(schema, [] if samples.cut else audit.clocks(schema, x, groups, y))
+    schema, clock_notes = (schema, []) if samples.cut else audit.clocks(schema, x, groups, y)
     schema = schema.with_offsets_for(x)
     parts, notes = _parts(roles.measurements, schema), [*notes, *samples.notes, *column_notes, *clock_notes]
     return audit.rows(Dataset(schema.encode(x), y, label, classes, tuple(nuisances), schema, parts, tuple(notes)))

@@ -17,7 +17,8 @@ MISSING = ("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NAN", "NULL", "null", "#
 """Spellings of a missing value in any column. "None" is not one: it is a common class name."""
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d{1,99}([.,]\d{0,99})?|[.,]\d{1,99})([eE][-+]?\d\d?)?")
-_JOINT = re.compile(r"(?<=[^\W_])[\s_.\-]+(?=[^\W_])")
+_JOINT = re.compile(r"(?<=[^\W_])[\s_.\-\u2010-\u2015\u2212]+(?=[^\W_])")
+_INVISIBLE = re.compile(r"[\0\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 
 
 def fold_name(name: object) -> str:
@@ -27,7 +28,8 @@ def fold_name(name: object) -> str:
 
 def text_of(value: object) -> str:
     """One spelling for a category, so that 5, 5.0, "5" and " 5.0" are the same."""
-    text = unicodedata.normalize("NFKC", value.decode() if isinstance(value, bytes) else str(value)).strip().strip("\0")
+    text = unicodedata.normalize("NFKC", value.decode() if isinstance(value, bytes) else str(value))
+    text = _INVISIBLE.sub("", text).strip()
     return whole[1] if (whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", text)) else text
 
 
@@ -58,6 +60,19 @@ def loose_key(text: str) -> Hashable:
         return Fraction(text.replace(",", "."))
     pieces = (piece for word in _JOINT.split(text) for piece in re.findall(r"\d+|\D+", word))
     return tuple((piece.lstrip("0") or "0") if piece.isdigit() else piece for piece in pieces)
+
+
+def id_key(name: str, *, as_written: bool = False) -> Hashable:
+    """What two spellings of one group's id share. As ids, 1.1 and 1.10 differ."""
+    name = name.casefold()
+    if as_written:
+        return name
+    return name.lstrip("0") if re.fullmatch(r"\d+\.\d+", name) else loose_key(name)
+
+
+def id_sets(names: Iterable[str], *, as_written: bool = False) -> NDArray[np.int64]:
+    """For each id, a number that it shares with its other spellings, in order of appearance."""
+    return pd.factorize(pd.Series([id_key(name, as_written=as_written) for name in names], dtype=object))[0]
 
 
 def places_among(texts: Sequence[str], known: Sequence[str]) -> NDArray[np.int64]:

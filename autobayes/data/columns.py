@@ -23,6 +23,7 @@ _ID_NAME = re.compile(r"(.*_)?(id|idx|index|row|no|nr)|unnamed.*")
 _HEAD = 50
 """Nearly every column shows what it is not in so many rows."""
 _CELLS_AT_ONCE = 2**22
+_FRACTIONS = NumberFormat(comma="decimal", fractions=True)
 _CONSTANT, _IDENTIFIER = "Left out as constant or empty", "Left out as an identifier, date or free text"
 
 
@@ -79,7 +80,7 @@ def _plain_measurements(frame: pd.DataFrame, reading: TableReading) -> dict[int,
         gaps |= ~(known := np.isfinite(sizes)).all(0)
         largest = np.maximum(largest, sizes.max(0, initial=0, where=known))
         coarse[coarse] = is_coarse(sizes[:, coarse])
-    names = frame.columns[positions].astype(str)
+    names = map(str, frame.columns[positions])
     facts = zip(positions.tolist(), names, largest.tolist(), coarse.tolist(), gaps.tolist(), strict=True)
     return {i: _number(name, i, size, reading, coarse=c, gaps=g) for i, name, size, c, g in facts}
 
@@ -87,7 +88,9 @@ def _plain_measurements(frame: pd.DataFrame, reading: TableReading) -> dict[int,
 def _number(
     name: str, position: int, largest: float, reading: TableReading, *, coarse: bool, gaps: bool
 ) -> tuple[Column, str]:
-    written = reading.formats.get(name) or NumberFormat.for_size(largest, coarse=coarse, mark=reading.decimal)
+    written = reading.formats.get(name) or (
+        _FRACTIONS if largest <= 1 else NumberFormat.for_size(largest, coarse=coarse, mark=reading.decimal)
+    )
     return Column(name=name, position=position, format=written), "Empty cells are filled with the training mean" * gaps
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from autobayes.data.cells import categorise, find_column, places_among
 from autobayes.data.measurements import as_measurements, has_names
 from autobayes.data.samples import Samples
-from autobayes.data.schema import Schema
+from autobayes.data.schema import Column, Schema, Windowing
 from autobayes.data.totals import without_totals
 from autobayes.data.windows import cut_windows, recut
 from autobayes.errors import InputError, listing
@@ -29,9 +29,10 @@ def conform(samples: Samples, schema: Schema, targets: Sequence[str], labels: Co
     present = list(dict.fromkeys(found for name in targets if (found := find_column(name, samples.names))))
     if samples.spelling and isinstance(samples.x, pd.DataFrame):
         known = {word.casefold() for word in labels} | {word for c in schema.columns for word in c.categories or ()}
-        samples = without_totals(samples, known)
-    if schema.windowing and samples.cut:
-        return recut(samples, schema.windowing)
+        samples = without_totals(samples, known, schema.formats)
+    if samples.cut and schema.channels:
+        columns = tuple(Column(name=name, position=i) for i, name in enumerate(schema.channels))
+        return recut(samples, schema.windowing or Windowing(length=0, stride=0, columns=columns))
     if schema.windowing and samples.x.ndim == 2:
         return cut_windows(samples, schema.windowing, present)
     if schema.modality == "table":

@@ -20,11 +20,13 @@ from autobayes.errors import InputError
 
 _EMPTY_ROW = re.compile(rb'(\n)[\t;,| "]+(?=[\r\n]|$)')
 _SAMPLE_CELLS = 20_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def read_delimited(path: Path, text_columns: Collection[str] = (), schema: Schema | None = None) -> Samples:
     """The table in `path`. The columns named in `text_columns` keep their text, such as a leading zero."""
-    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    readings = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1)
+    decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if decoded is None:
         raise InputError(f"{path} is not a text file. Save it as CSV in UTF-8.")
     return parse_delimited(str(decoded).encode(), path, text_columns, schema)
@@ -36,9 +38,9 @@ def parse_delimited(content: bytes, path: Path, text_columns: Collection[str], s
     try:
         layout = find_layout(content, as_text, schema)
         text = {i for i, name in enumerate(layout.header) if fold_name(name) in as_text}
-        formats = _formats(layout, schema) if schema else {}
         cells = (cell for row in layout.sample for i, cell in enumerate(row) if i not in text)
         mark = decimal_mark(islice(cells, _SAMPLE_CELLS))
+        formats = _formats(layout, schema, mark) if schema else {}
         # pandas reads the columns in which this mark can only be decimal, which is faster and changes no value.
         quick: Mark = "," if mark == "," and layout.separator != "," else "."
         slow = {i for i, written in formats.items() if not written.is_decimal(quick)}
@@ -63,10 +65,11 @@ def parse_delimited(content: bytes, path: Path, text_columns: Collection[str], s
     return Samples(frame.drop(columns=void) if void else frame, spelling=Spelling(mark, layout.units))
 
 
-def _formats(layout: Layout, schema: Schema) -> dict[int, NumberFormat]:
+def _formats(layout: Layout, schema: Schema, mark: Mark | None) -> dict[int, NumberFormat]:
     """For each column of the file. One that the model does not know by name gets the plainest."""
     saved = {fold_name(name): written for name, written in schema.formats.items()}
-    return dict(enumerate(saved.get(fold_name(n), NumberFormat()).between(layout.separator) for n in layout.header))
+    formats = (saved.get(fold_name(name), NumberFormat()) for name in layout.header)
+    return dict(enumerate(written.in_file(layout.separator, mark) for written in formats))
 
 
 def _parse(content: bytes, layout: Layout, text: Collection[int], decimal: Mark, schema: Schema | None) -> pd.DataFrame:

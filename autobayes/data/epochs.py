@@ -26,6 +26,8 @@ def as_samples(x: Any) -> Samples:
     data = x.get_data(picks, verbose="error").astype(np.float32)  # Drops bad epochs, so it comes before the events.
     channels = tuple(x.ch_names[i] for i in picks)
     bad = [name for name in channels if name in x.info["bads"]]
+    if len(bad) == len(channels):
+        raise InputError("Every channel of these Epochs is marked as bad.")
     data[:, list(map(channels.index, bad))] = np.nan
     names = {code: name for name, code in x.event_id.items()}
     columns: dict[str, Any] = {"event": np.array([names[code] for code in x.events[:, 2]])}

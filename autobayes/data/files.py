@@ -1,5 +1,6 @@
 """Read any supported file, or folder, into samples."""
 
+import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -19,7 +20,7 @@ from autobayes.data.schema import Schema
 from autobayes.errors import InputError, listing, reading, require
 
 _DELIMITED = (".csv", ".tsv", ".txt", ".tab", ".dat", "")
-_RATE_KEYS = ("rate", "sfreq", "fs", "sampling_rate")
+_RATE_KEYS = ("rate", "sfreq", "fs", "srate", "sampling_rate")
 
 
 def read_file(path: Path, text_columns: Collection[str] = (), schema: Schema | None = None) -> Samples:
@@ -99,7 +100,8 @@ def _read_npz(path: Path) -> Samples:
     if key is None:
         raise InputError(f"{path} has no array 'x' of measurements. It holds: {listing(arrays)}.")
     rates = next(
-        (np.unique(a) for name, a in arrays.items() if name in _RATE_KEYS and a.dtype.kind in "iuf"), np.empty(0)
+        (np.unique(a) for name, a in arrays.items() if fold_name(name) in _RATE_KEYS and a.dtype.kind in "iuf"),
+        np.empty(0),
     )
     if arrays[key].ndim == 3 and len(rates) > 1:
         raise InputError(f"{path} mixes sampling rates ({listing(rates)}). Resample to one.")
@@ -124,7 +126,19 @@ def _read_workbook(path: Path, text_columns: Collection[str], schema: Schema | N
     if len(chosen := chosen or list(found)) != 1:
         raise InputError(f"{path} needs one sheet of data; it has {listing(chosen) or 'none'}. Save one table in it.")
     content = book[chosen[0]].map(_beyond_doubt).to_csv(sep="\t", header=False, index=False).encode()
-    return parse_delimited(content, path, text_columns, schema)
+    samples = parse_delimited(content, path, text_columns, schema)
+    if pd.DataFrame(samples.x).isna().any(axis=None) and _has_unsolved_formulas(path):
+        return samples.noting(
+            "Warning: formulas with no saved value count as empty. Save the workbook in a spreadsheet."
+        )
+    return samples
+
+
+def _has_unsolved_formulas(path: Path) -> bool:
+    """As a program writes them, when no spreadsheet has opened the file since."""
+    with zipfile.ZipFile(path) as archive:
+        sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
+        return any(re.search(rb'<c(?![^>]*t="str")[^>]*><f[^<]*</f>(<v ?/>|<v></v>)?</c>', sheet) for sheet in sheets)
 
 
 def _beyond_doubt(cell: object) -> object:

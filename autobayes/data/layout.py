@@ -119,7 +119,7 @@ def _words_and_numbers(cells: Iterable[str]) -> tuple[list[str], int]:
 
 def _is_data(row: Row) -> bool:
     """In place of a header, for a model that knows no names. pandas heads unnamed columns 0, 1, 2."""
-    counts = row[row[:1] == [""] :]
+    counts = row[1:] if row[:1] == [""] else row
     return not _words_and_numbers(row)[0] and not (counts and counts == [str(i) for i in range(len(counts))])
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autobayes.data.audit.checks import Audit, without_clocks
+from autobayes.data.audit.checks import Audit
 from autobayes.data.cells import fold_name
 from autobayes.data.columns import TableReading, table_schema
 from autobayes.data.numbers import NumberFormat, holds_single_values, settle_numbers
 from autobayes.data.samples import Samples, Spelling
-from autobayes.data.schema import Windowing
+from autobayes.data.schema import Clock, Windowing
 from autobayes.data.timing import learn_clock, times_of
 from autobayes.data.windows import changes_in, cut_windows, long_table
 from autobayes.errors import InputError, listing
@@ -60,16 +60,18 @@ def planned_windows(
         raise InputError("The table has no column of numbers to cut into windows.")
     # The order of `by` is the user's, so each stretch of one label and group stands in for a group.
     stretches = np.r_[0, changes.cumsum()]
-    counting = audit.clocks(schema, rest, stretches, np.zeros_like(stretches))
-    schema, clock_notes = without_clocks(schema, counting)
+    candidates = set(schema.places)
+    schema, clock_notes = audit.clocks(schema, rest, stretches, np.zeros_like(stretches))
 
-    clocks = []
-    for name in others:
-        is_spare = name not in (*schema.places, *breaks, *ignored) and holds_single_values(table[name])
-        if name in (*timed, *counting) or is_spare:
-            is_named = name in timed or (name in counting and bool(_OF_TIME.search(fold_name(name))))
-            written = formats.get(name) or NumberFormat(comma="decimal" if mark == "," else None)
-            clocks.append(learn_clock(name, written, times_of(table[name], written), changes, is_named=is_named))
+    def learned(name: str, *, is_named: bool) -> Clock | None:
+        written = formats.get(name) or NumberFormat(comma="decimal" if mark == "," else None)
+        return learn_clock(name, written, times_of(table[name], written), changes, is_named=is_named)
+
+    spare = [n for n in rest if n not in (*schema.places, *timed) and holds_single_values(table[n])]
+    named = [*timed, *(name for name in map(str, spare) if name in candidates and _OF_TIME.search(fold_name(name)))]
+    clocks = [learned(name, is_named=True) for name in named]
+    if not any(clock and clock.periods for clock in clocks):
+        clocks += [learned(str(name), is_named=False) for name in spare if name not in named]
     plan = Windowing(
         length=length,
         stride=stride,
@@ -78,9 +80,9 @@ def planned_windows(
         clocks=tuple(filter(None, clocks)),
         precise=bool(schema.with_offsets_for(rest).offsets),
     )
-    spans = [f"a change in {listing(names)}" for names in [[*targets, *breaks]] if names]
-    spans += [f"a jump in {listing(clock.name for clock in plan.clocks)}"] * bool(plan.clocks)
-    notes.append(f"Channels: {listing(schema.places)}." + f" No window spans {', or '.join(spans)}." * bool(spans))
+    bounds = {"a change in": [*targets, *breaks], "a jump in": [c.name for c in plan.clocks if c.shows_gaps]}
+    spans = ", or ".join(f"{kind} {listing(names)}" for kind, names in bounds.items() if names)
+    notes.append(f"Channels: {listing(schema.places)}." + (f" No window spans {spans}." if spans else ""))
     return cut_windows(replace(samples, x=table, columns={}, channels=()), plan, targets).noting(*notes, *clock_notes)
 
 

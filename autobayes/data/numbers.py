@@ -41,6 +41,11 @@ class NumberFormat(BaseModel, frozen=True):
     largest: float | None = None
     """In training. A mark is never taken for thousands if that would give over ten times as much."""
 
+    fractions: bool = False
+    """Whether training had plain numbers up to 1, so that 20% is 0.2 and not 20."""
+    follows_file: bool = False
+    """For a model that saved no format: each file's own decimal mark decides, as it did for that model."""
+
     @classmethod
     def for_size(cls, largest: float, *, coarse: bool = False, mark: Mark | None = None) -> "NumberFormat":
         """For a column in which no mark was seen to stand for thousands. `mark` is its decimal mark.
@@ -53,10 +58,12 @@ class NumberFormat(BaseModel, frozen=True):
             return cls(point=None, comma=None if mark == "," else "thousands", largest=largest)
         return cls(comma="decimal" if mark == "," else None, largest=largest)
 
-    def between(self, separator: str) -> "NumberFormat":
+    def in_file(self, separator: str, mark: Mark | None) -> "NumberFormat":
         """In a file with commas between the cells, a point is decimal. With semicolons, a comma is."""
+        if self.follows_file and mark == ",":
+            return NumberFormat(point="thousands", comma="decimal")
         usual = {",": {"point": "decimal"}, ";": {"point": "thousands", "comma": "decimal"}}.get(separator, {})
-        return self.model_copy(update={mark: getattr(self, mark) or meaning for mark, meaning in usual.items()})
+        return self.model_copy(update={sign: getattr(self, sign) or meaning for sign, meaning in usual.items()})
 
     def is_decimal(self, mark: Mark) -> bool:
         return (self.point if mark == "." else self.comma) == "decimal"
@@ -71,6 +78,8 @@ class NumberFormat(BaseModel, frozen=True):
         unreadable = np.zeros(len(values), bool)
         if len(rest := np.flatnonzero(np.isnan(numbers[:-1]))):
             numbers[rest], unreadable[rest] = self._read_spelled(_bare(values[rest]))
+            if self.fractions:
+                numbers[rest[values[rest].astype(str).str.contains("%")]] /= 100
         return numbers[codes], unreadable[codes]
 
     def _read_spelled(self, bare: "pd.Series[str]") -> Parsed:
@@ -145,7 +154,7 @@ def settle_numbers(
             formats[name] = (
                 NumberFormat(comma="thousands") if own == "." else NumberFormat(point="thousands", comma="decimal")
             )
-        elif own != mark and (present := numbers[np.isfinite(numbers)]).size:
+        elif (own != mark or "%" in "".join(texts)) and (present := numbers[np.isfinite(numbers)]).size:
             formats[name] = NumberFormat.for_size(np.abs(present).max(), coarse=bool(is_coarse(present)), mark=own)
     return frame, formats
 

@@ -50,6 +50,8 @@ class Clock(BaseModel, frozen=True):
 
     name: str
     format: NumberFormat = NumberFormat()
+    shows_gaps: bool = True
+    """One that is known only by its values may be a measurement, whose jumps must not cut windows."""
     tick: float | None = None
     """Its usual step forward, against which a gap is judged."""
     periods: tuple[float, float] | None = None

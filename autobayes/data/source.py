@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-_MOST_DIGESTS, _DIGESTED_BYTES = 200, 2**16
+_MOST_DIGESTS, _DIGESTED_BYTES = 200, 2**12
 
 
 class Source(BaseModel, frozen=True):
@@ -20,8 +20,8 @@ class Source(BaseModel, frozen=True):
     """Its size and time of change."""
     suffixes: tuple[str, ...] | None = None
     """Of the files that were read from a folder. None stands for all."""
-    digests: tuple[str, ...] = ()
-    """Of the first files that were read, by which they are known after they or the run have moved."""
+    digests: dict[str, int] = {}
+    """Of so many first bytes of the first files, by which they are known after a move, even with rows added."""
 
     @classmethod
     def of(cls, path: Path, run: Path, read: Sequence[Path] = (), dataset: str | None = None) -> "Source":
@@ -30,7 +30,7 @@ class Source(BaseModel, frozen=True):
             file=os.path.relpath(path.resolve(), run.resolve()),
             stamp=_stamp(path) if path.exists() else None,
             suffixes=None if dataset else tuple(sorted({file.suffix.lower() for file in read})),
-            digests=tuple(map(_digest, read[:_MOST_DIGESTS])),
+            digests={_digest(start): len(start) for start in map(_start_of, read[:_MOST_DIGESTS]) if start},
         )
 
     def unchanged_file(self, run: Path) -> Path | None:
@@ -43,16 +43,18 @@ class Source(BaseModel, frozen=True):
             is_inside = origin.resolve() in path.parents and run.resolve() not in path.parents
             if path.samefile(origin) or (is_inside and (self.suffixes is None or path.suffix.lower() in self.suffixes)):
                 return True
-        return _digest(path) in self.digests if self.digests else _stamp(path) == self.stamp
+        start = _start_of(path)
+        return _stamp(path) == self.stamp or any(_digest(start[:size]) == known for known, size in self.digests.items())
 
 
 def _stamp(path: Path) -> tuple[int, int]:
     return path.stat().st_size, int(path.stat().st_mtime)
 
 
-def _digest(path: Path) -> str:
-    """Of the size and both ends, which is quick at any size."""
+def _start_of(path: Path) -> bytes:
     with path.open("rb") as file:
-        start = file.read(_DIGESTED_BYTES)
-        file.seek(max(0, (size := path.stat().st_size) - _DIGESTED_BYTES))
-        return hashlib.sha256(b"%d" % size + start + file.read()).hexdigest()[:16]
+        return file.read(_DIGESTED_BYTES)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -18,6 +18,8 @@ from autobayes.plugin import Value
 MOST_CLASSES = 1000
 UNKNOWN = -1
 
+Codes = NDArray[np.int64]
+
 
 @dataclass(frozen=True)
 class Nuisance:
@@ -110,7 +112,7 @@ def _classes(column: "pd.Series[Any]", texts: list[str], *, from_text: bool) -> 
     if from_text and set(texts) == {"True", "False"}:
         return tuple(text == "True" for text in texts)
     if from_text and all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d{1,15})?", value) for value in originals):
-        numbers = tuple(map(float if any("." in value for value in originals) else int, originals))
+        numbers = tuple(float(value) if "." in value else int(value) for value in originals)
         return numbers if len(set(numbers)) == len(numbers) else tuple(originals)
     return tuple(originals)
 
@@ -131,4 +133,6 @@ def encode_nuisance(column: "pd.Series[Any]", name: str, node_type: str | None, 
         raise InputError(f"The nuisance {name!r} is empty.")
     fractional = numbers is not None and (numbers != np.round(numbers)).any()
     default = "gaussian" if fractional and not held_out else "categorical"
-    return Nuisance(name, node_type or default, codes, tuple(levels), numbers)
+    nuisance = Nuisance(name, node_type or default, codes, tuple(levels), numbers)
+    # The audit sees to the held-out nuisance's ids, and says what it does with them.
+    return nuisance if held_out or numbers is None else nuisance.merged(pd.factorize(numbers)[0])

@@ -66,9 +66,9 @@ def learn_clock(name: str, written: NumberFormat, times: Times, changes: Changes
     if is_mixed:
         raise InputError(
             f"The sampling rates differ: {name!r} advances by {least:g} in one recording "
-            f"and by {most:g} in another. Resample to one rate."
+            f"and by {most:g} in another. Resample to one rate or, if it does not keep time, leave it out (--ignore)."
         )
-    return Clock(name=name, format=written, tick=tick, periods=(least, most))
+    return Clock(name=name, format=written, shows_gaps=is_named, tick=tick, periods=(least, most))
 
 
 def check_rate(clock: Clock, times: Times, changes: Changes) -> None:
@@ -85,6 +85,6 @@ def check_rate(clock: Clock, times: Times, changes: Changes) -> None:
 
 def gaps(clock: Clock, times: Times) -> Changes:
     """Where time runs backwards or skips."""
-    steps = np.diff(times)
+    steps = np.diff(times) * clock.shows_gaps
     tick = clock.tick or (np.median(steps[steps > 0]) if (steps > 0).any() else np.inf)
     return np.asarray((steps < 0) | (steps > _GAP * tick))

@@ -1,92 +1,115 @@
 """Rows that a person added to a table, and that are no measurements: totals, means and closing remarks."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.cells import MISSING
+from autobayes.data.cells import MISSING, fold_name
 from autobayes.data.numbers import Mark, holds_single_values, to_numbers
 from autobayes.data.samples import Samples
 from autobayes.errors import listing
 
-_TOTAL = re.compile(r"(?i)(.*\s)?((sub)?totals?|sums?|summe|gesamt|totale?)\b.{0,12}")
-_STATISTIC = re.compile(r"(?i)(mean|average|avg|median|sd|std|stdev|min|max|count|mittelwert|moyenne)[.:]?")
+_TOTAL = re.compile(r"(?i)(.{0,40}\s)?((sub)?totals?|sums?|summe|gesamt|totale?)\b.{0,12}")
+_MEAN = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne)[.:]?")
+_STATISTIC = re.compile(r"(?i)(median|sd|std|stdev|min|max|count)[.:]?")
 _TAIL, _CHECKED_COLUMNS = 8, 16
 
 
 def without_added_rows(samples: Samples, label: "pd.Series[Any]") -> Samples:
     """For training, where the `label` tells them from data: theirs is missing, or no other row's."""
     frame = pd.DataFrame(samples.x, copy=False)
-    added, end = np.zeros(len(frame), bool), len(frame)
+    added, end = _subtotals_and_blanks(frame, label.isna().to_numpy()), len(frame)
     while end > max(1, len(frame) - _TAIL) and _is_missing_or_alone(label, end - 1):
         end -= 1
     for row in range(end, len(frame)):
-        cells = _filled(frame, row)
-        is_remark = len(cells) <= 1 < frame.shape[1] - 1 and all(isinstance(cell, str) for cell in cells)
-        named = _is_named(cells, _TOTAL) or _is_named([*cells, label.iloc[row]], _STATISTIC)
-        adds_up = _adds_up(frame, row, _mark(samples), is_named=named)
-        is_unlabelled = pd.isna(label.iloc[row])
-        added[row] = is_remark or adds_up or (named and is_unlabelled) or _is_named([label.iloc[row]], _TOTAL)
-    if len(unlabelled := np.flatnonzero(label.isna().to_numpy())):  # Subtotals and rows of dashes may stand anywhere.
-        rows = frame.iloc[unlabelled]
-        is_empty = np.array(rows.select_dtypes(["number", "bool"]).isna().all(axis=1), bool)
-        for _, column in rows.select_dtypes(exclude=["number", "bool"]).items():
-            if not holds_single_values(column):
-                continue
-            added[unlabelled] |= column.isin([cell for cell in column.unique() if _is_named([cell], _TOTAL)])
-            numbers, is_text = to_numbers(column[is_empty])
-            is_empty[is_empty] = np.isnan(numbers) & ~is_text
-        added[unlabelled] |= is_empty
+        words = [*_own_words(frame, row), label.iloc[row]]
+        is_named = _any_is(words, _TOTAL, _MEAN, _STATISTIC)
+        added[row] |= (
+            _remark_in(frame, row) is not None
+            or _adds_up(frame, row, _mark(samples), is_named=is_named)
+            or (is_named and pd.isna(label.iloc[row]))
+            or _any_is([label.iloc[row]], _TOTAL)
+        )
     return _left_out(samples, added)
 
 
-def without_totals(samples: Samples, known: Collection[str]) -> Samples:
-    """For prediction, where a row is left out only if it ends the table, says that it is a total, and is one.
+def without_totals(samples: Samples, known: Collection[str], numeric: Iterable[str]) -> Samples:
+    """For prediction, where only the end of a table is left out, and only on firm evidence.
 
-    A word that is `known` as a class or a category, or that another row has too, says no such thing.
+    It starts with a row that says it is a total or a mean, and is one, or with a sentence alone in one of the model's
+    `numeric` columns. A word that is `known` as a class or a category says no such thing.
     """
-    frame = pd.DataFrame(samples.x, copy=False)
-    added, notes = np.zeros(len(frame), bool), []
+    frame, of_numbers = pd.DataFrame(samples.x, copy=False), set(map(fold_name, numeric))
+    added, last, notes = np.zeros(len(frame), bool), len(frame) - 1, []
     for row in range(max(1, len(frame) - _TAIL), len(frame)):
-        cells = [
-            cell
-            for i, cell in enumerate(frame.iloc[row])
-            if _is_named([cell], _TOTAL) or _is_named([cell], _STATISTIC)
-            if cell.casefold() not in known and _is_missing_or_alone(frame.iloc[:, i], row)
-        ]
-        named = bool(cells)
-        if added[row - 1] and (named or not _filled(frame, row)):
-            added[row] = True
-        elif (named or row == len(frame) - 1) and _adds_up(frame, row, _mark(samples), is_named=named):
-            added[row] = named
-            notes += [f"Row {row + 1} holds the sums of the rows above it. Ignore its prediction."] * (not named)
-        elif row == len(frame) - 1 and _is_named(cells, _TOTAL):
-            notes.append(f"Row {row + 1} calls itself a total. If it is one, ignore its prediction.")
-    return _left_out(samples, added & added[-1]).noting(*notes)
+        words = [word for word in _own_words(frame, row) if word.casefold() not in known]
+        remark = _remark_in(frame, row)
+        if added[row - 1]:
+            added[row] = _any_is(words, _TOTAL, _MEAN, _STATISTIC) or remark is not None or not _filled(frame, row)
+        elif remark is not None and fold_name(frame.columns[remark]) in of_numbers:
+            added[row] = " " in str(frame.iloc[row, remark])
+        elif _any_is(words, _TOTAL, _MEAN):
+            added[row] = _adds_up(frame, row, _mark(samples), is_named=True)
+            if not added[row] and _any_is(words, _TOTAL):
+                notes.append(f"Row {row + 1} calls itself a total. If it is one, ignore its prediction.")
+        elif row == last and _adds_up(frame, row, _mark(samples), is_named=False):
+            notes.append(f"Row {row + 1} holds the sums of the rows above it. Ignore its prediction.")
+    return _left_out(samples, np.logical_and.accumulate(added[::-1])[::-1]).noting(*notes)
+
+
+def _subtotals_and_blanks(frame: pd.DataFrame, is_unlabelled: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The unlabelled rows, anywhere, that hold only dashes, or a word for a total that no labelled row has."""
+    found, rows = np.zeros(len(frame), bool), frame[is_unlabelled]
+    if rows.empty:
+        return found
+    is_subtotal = np.zeros(len(rows), bool)
+    is_blank = np.array(rows.select_dtypes(["number", "bool"]).isna().all(axis=1), bool)
+    for _, column in frame.select_dtypes(exclude=["number", "bool"]).items():
+        if holds_single_values(cells := column[is_unlabelled]):
+            words = {cell for cell in cells.unique() if _any_is([cell], _TOTAL)}
+            is_subtotal |= cells.isin(words - set(column[~is_unlabelled].unique()) if words else ()).to_numpy()
+            numbers, is_text = to_numbers(cells[is_blank])
+            is_blank[is_blank] = np.isnan(numbers) & ~is_text
+    found[is_unlabelled] = is_subtotal | is_blank
+    return found
 
 
 def _left_out(samples: Samples, rows: NDArray[np.bool_]) -> Samples:
     if not rows.any():
         return samples
-    return samples.without(rows).noting(
-        f"Left out as totals, remarks or empty: row {listing(np.flatnonzero(rows) + 1)}."
-    )
+    note = f"Left out as totals, remarks or empty: row {listing(np.flatnonzero(rows) + 1)}."
+    return samples.without(rows).noting(note)
 
 
 def _mark(samples: Samples) -> Mark:
     return (samples.spelling and samples.spelling.decimal) or "."
 
 
-def _filled(frame: pd.DataFrame, row: int) -> list[Any]:
-    return [cell for cell in frame.iloc[row].dropna() if not (isinstance(cell, str) and cell.strip() in MISSING)]
+def _filled(frame: pd.DataFrame, row: int) -> dict[int, Any]:
+    """The row's cells that are not missing, by their positions."""
+    cells = frame.iloc[row].reset_index(drop=True).dropna()
+    return {i: c for i, c in zip(cells.index, cells, strict=True) if not (isinstance(c, str) and c.strip() in MISSING)}
 
 
-def _is_named(cells: list[Any], words: re.Pattern[str]) -> bool:
-    return any(isinstance(cell, str) and len(cell) < 60 and words.fullmatch(cell.strip()) for cell in cells)
+def _own_words(frame: pd.DataFrame, row: int) -> list[str]:
+    """The row's words for a total or a statistic that no other row has in the same column."""
+    words = {i: cell for i, cell in _filled(frame, row).items() if _any_is([cell], _TOTAL, _MEAN, _STATISTIC)}
+    return [word for i, word in words.items() if _is_missing_or_alone(frame.iloc[:, i], row)]
+
+
+def _remark_in(frame: pd.DataFrame, row: int) -> int | None:
+    """The position of a text that is all there is in its row."""
+    cells = _filled(frame, row)
+    is_lone_text = len(cells) == 1 < frame.shape[1] - 1 and all(isinstance(cell, str) for cell in cells.values())
+    return next(iter(cells)) if is_lone_text else None
+
+
+def _any_is(cells: Iterable[Any], *patterns: re.Pattern[str]) -> bool:
+    return any(pattern.fullmatch(cell.strip()) for cell in cells if isinstance(cell, str) for pattern in patterns)
 
 
 def _is_missing_or_alone(column: "pd.Series[Any]", row: int) -> bool:
@@ -101,7 +124,7 @@ def _adds_up(frame: pd.DataFrame, row: int, mark: Mark, *, is_named: bool) -> bo
     for position in np.flatnonzero(np.isfinite(own))[:_CHECKED_COLUMNS].tolist():
         above = to_numbers(frame.iloc[:row, position], mark)[0]
         if len(above := above[np.isfinite(above)]):
-            wanted = [above.sum(), *([above.mean()] if is_named else [])]
-            hits.append(np.isclose(own[position], wanted, rtol=1e-3, atol=0.051 if is_named else 0).any())
+            wanted, rounding = [above.sum(), above.mean()] if is_named else above.sum(), min(0.51, 0.1 * above.std())
+            hits.append(np.isclose(own[position], wanted, rtol=1e-6, atol=rounding).any())
             stands_out |= bool(hits[-1] and len(above) > 2 and not above.min() <= own[position] <= above.max())
     return bool(hits and np.mean(hits) >= 0.6 and (is_named or stands_out))

@@ -1,12 +1,13 @@
 """Apply a saved ensemble to samples from a file or from memory: predict, adapt by group, and score."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.cells import categorise, find_column, loose_key
+from autobayes.data.cells import categorise, find_column, id_key, id_sets
 from autobayes.data.conforming import conform
 from autobayes.data.files import read_file
 from autobayes.data.measurements import rows_of
@@ -69,9 +70,7 @@ def groups_of(samples: Samples, column: str, manifest: Manifest) -> tuple[Indice
     """Each row's group, and their names. Ids that differ only in spelling are one group, as they were in training."""
     name, values = samples.column(column)
     codes, names = categorise(as_column(values, name, len(samples.x)), fold_case=True)
-    if manifest.ids_as_written:
-        return codes, names
-    place = pd.factorize(pd.Series([loose_key(name.casefold()) for name in names], dtype=object))[0]
+    place = id_sets(names, as_written=manifest.ids_as_written)
     return np.append(place, UNKNOWN)[codes], [names[i] for i in np.unique(place, return_index=True)[1]]
 
 
@@ -79,6 +78,6 @@ def training_places(groups: list[str], manifest: Manifest) -> Indices:
     """Each group's place among the training groups, under any of its ids, or UNKNOWN if it is new."""
     own = {name: i for i, name in enumerate(manifest.training_groups)}
     known = own | {alias: own[name] for alias, name in manifest.group_aliases.items()}
-    key = str.casefold if manifest.ids_as_written else lambda name: loose_key(name.casefold())
+    key = partial(id_key, as_written=manifest.ids_as_written)
     places = {key(name): place for name, place in known.items()}
     return np.array([places.get(key(group), UNKNOWN) for group in groups], np.int64)

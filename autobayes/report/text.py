@@ -42,14 +42,14 @@ def _scores(scores: Scores, where: str, nuisance: str | None) -> Lines:
 
 
 def gain_text(gain: Gain, metric: Metric) -> str:
-    def amount(value: float) -> str:
-        return f"{100 * value:+.2f}" if metric.is_fraction else f"{value:+.3f}"
-
     baseline = value_text(gain.baseline, metric)
     if gain.interval == (0, 0):
         return f"none, since both have the same {metric.title} in every group, {baseline} over all"
-    bounds = f" ({' to '.join(map(amount, gain.interval))})" if gain.interval else ""
-    return f"{amount(gain.gain)}{' points' * metric.is_fraction}{bounds} on its {metric.title} of {baseline}"
+    if not metric.is_fraction:
+        ends = f" ({-gain.interval[1]:+.3f} to {-gain.interval[0]:+.3f})" if gain.interval else ""
+        return f"a change of {-gain.gain:+.3f}{ends} in its {metric.title} of {baseline}, where less is better"
+    ends = " ({:+.2f} to {:+.2f})".format(*(100 * end for end in gain.interval)) if gain.interval else ""
+    return f"{100 * gain.gain:+.2f} points{ends} on its {metric.title} of {baseline}"
 
 
 def _gain(gain: Gain, metric: Metric, subject: str) -> str:
@@ -57,8 +57,8 @@ def _gain(gain: Gain, metric: Metric, subject: str) -> str:
     return f"{gain_text(gain, metric)}: {subject} {gain.verdict}{doubt}"
 
 
-def beats_guessing(summary: Summary) -> bool:
-    return summary.over_guessing is None or summary.over_guessing.verdict == "helped"
+AGAINST_GUESSING = {"did not matter": "does not clearly beat guessing", "hurt": "is worse than guessing"}
+"""By the verdict. Nothing needs saying of a model that beats it."""
 
 
 def falls_back_on_model_a(summary: Summary) -> bool:
@@ -71,9 +71,8 @@ def summary_lines(summary: Summary) -> Lines:
         summary.estimate, "on unseen groups" if summary.unseen_groups else "on random rows", summary.nuisance
     )
     metric = METRICS[summary.estimate.metric]
-    if summary.over_guessing and not beats_guessing(summary):
-        text = f"{gain_text(summary.over_guessing, metric)}: the model does not clearly beat guessing"
-        lines.append(("Gain over guessing", text))
+    if (gain := summary.over_guessing) and gain.verdict in AGAINST_GUESSING:
+        lines.append(("Gain over guessing", f"{gain_text(gain, metric)}: the model {AGAINST_GUESSING[gain.verdict]}"))
     if summary.unseen_groups and (ends := summary.estimate.group_range):
         text = " to ".join(value_text(end, ACCURACY) for end in ends)
         lines.append(("One new group", f"{text} accuracy, nine times in ten"))

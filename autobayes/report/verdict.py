@@ -2,7 +2,7 @@
 
 from autobayes.ensemble.metrics import ACCURACY, METRICS
 from autobayes.ensemble.results import Summary
-from autobayes.report.text import beats_guessing, beside_guessing, falls_back_on_model_a, gain_text, value_text
+from autobayes.report.text import AGAINST_GUESSING, beside_guessing, falls_back_on_model_a, gain_text, value_text
 
 
 def _percent(value: float) -> str:
@@ -38,26 +38,25 @@ def verdict(summary: Summary) -> list[tuple[str, str]]:
 
 
 def _expectation(summary: Summary) -> tuple[str, str]:
-    estimate = summary.estimate
+    """In the run's own metric."""
+    estimate, metric, grounds = summary.estimate, METRICS[summary.estimate.metric], []
     where = "on a new group" if summary.unseen_groups else "on more rows like these"
-    grounds = (
-        [f"The 95% interval of that mean is {' to '.join(map(_percent, estimate.interval))}."]
-        if estimate.interval
-        else []
-    )
+    finding = f"Expect {value_text(estimate.score, metric)} {metric.title} {where}"
+    finding += "." if estimate.guessing is None else f"; guessing gets {value_text(estimate.guessing, metric)}."
+    if estimate.score_interval:
+        ends = " to ".join(value_text(end, metric) for end in estimate.score_interval)
+        grounds.append(f"The 95% interval of that mean is {ends}.")
+    if (gain := summary.over_guessing) and gain.verdict in AGAINST_GUESSING:
+        finding += f" The model {AGAINST_GUESSING[gain.verdict]}."
+        grounds.append(f"Against giving every row the same answer, the majority's: {gain_text(gain, metric)}.")
+    if metric is not ACCURACY:
+        accuracy = beside_guessing(estimate.accuracy, estimate.interval, estimate.guessing_accuracy, ACCURACY)
+        grounds.append(f"The accuracy is {accuracy}.")
     if not summary.unseen_groups:
         grounds.append("No whole group was held out, so this says nothing about new people, sessions or devices.")
     elif estimate.group_range:
         ends = " and ".join(map(_percent, estimate.group_range))
-        grounds.append(f"For a single new {summary.nuisance}, it falls nine times in ten between {ends}.")
-    if (metric := METRICS[estimate.metric]) is not ACCURACY:
-        score = beside_guessing(estimate.score, estimate.score_interval, estimate.guessing, metric)
-        grounds.append(f"The {metric.title} is {score}.")
-    finding = f"Expect {_percent(estimate.accuracy)} accuracy {where}"
-    finding += "." if estimate.guessing_accuracy is None else f"; guessing gets {_percent(estimate.guessing_accuracy)}."
-    if summary.over_guessing and not beats_guessing(summary):
-        finding += f" The model does not clearly beat guessing{f' in {metric.title}' * (metric is not ACCURACY)}."
-        grounds.append(f"Against always answering the majority class: {gain_text(summary.over_guessing, metric)}.")
+        grounds.append(f"For a single new {summary.nuisance}, the accuracy falls nine times in ten between {ends}.")
     return finding, " ".join(grounds)
 
 

@@ -13,6 +13,7 @@ from functools import partial
 from autobayes.data.dataset import Dataset
 from autobayes.data.source import Source
 from autobayes.data.splits import make_split
+from autobayes.ensemble.metrics import ACCURACY, Metric
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.errors import InputError
@@ -81,7 +82,7 @@ def search(
         log = partial(_log, folder)
 
         def announce(trial: Trial, traceback: str) -> None:
-            log(_describe(trial))
+            log(_describe(trial, ledger.metric))
             if traceback:
                 _append(folder, traceback)
             if on_trial:
@@ -160,8 +161,10 @@ def _meta_learners(space: Space) -> list[str]:
     return sorted(space.meta_learners, key=lambda name: -META_LEARNERS.get(name).priority)
 
 
-def _describe(trial: Trial) -> str:
+def _describe(trial: Trial, metric: Metric) -> str:
     outcome = f"{trial.status}: {trial.error}" if trial.accuracy is None else f"accuracy {trial.accuracy:.2%}"
+    if metric is not ACCURACY and trial.score is not None:
+        outcome += f", {metric.title} {trial.score:.{'2%' if metric.is_fraction else '3f'}}"
     kind = "head " if trial.stage == "screen" else "trial"
     return f"[{trial.elapsed:5.0f} s] {kind} {trial.id:>3}  {outcome}  in {trial.seconds:5.1f} s  {trial.title}"
 

@@ -50,6 +50,11 @@ class Ledger:
     def elapsed(self) -> float:
         return time.monotonic() - self.origin
 
+    @property
+    def counted(self) -> int:
+        """Towards a limit on trials. One that a smaller budget starved is owed another go."""
+        return sum(not (t.status == "stopped" and t.deserves_retry(self.budget)) for t in self.trials)
+
     def at(self, stage: Stage) -> list[Trial]:
         return [trial for trial in self.trials if trial.stage == stage]
 

@@ -67,8 +67,7 @@ class Round:
         if self._repeat and left > 0 and not self.run.stop.is_set():
             repeat, self._repeat = self._repeat, None
             return replace(repeat, allowance=Allowance(repeat.allowance.training, left))
-        void = sum(t.status == "stopped" and t.deserves_retry(settings.budget) for t in ledger.trials)
-        begun = len(ledger.trials) - void + len(self._running)
+        begun = ledger.counted + len(self._running)
         is_first = not self._running and not any(trial.status == "finished" for trial in ledger.trials)
         if self.run.stop.is_set() or begun >= (settings.trials or float("inf")):
             return None

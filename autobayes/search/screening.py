@@ -67,7 +67,7 @@ def _own(trunk: Trial) -> Point:
 def _screen(run: Run, domain: Domain, trunk: Trial) -> None:
     """The trunk never saw the held-out groups, so heads on its features are scored honestly."""
     ledger, network = run.ledger, Recipe.model_validate(trunk.recipe).network
-    if run.stop.is_set() or len(ledger.trials) >= (run.settings.trials or float("inf")):
+    if run.stop.is_set() or ledger.counted >= (run.settings.trials or float("inf")):
         return
     measurements = network.blueprint.variables.measurements
     first = Committee(network, means(select(ledger.scored_weights(trunk.id), slice(1))))

@@ -25,7 +25,6 @@ class RunFolder:
         self.manifest, self.database = self.path / outputs.MANIFEST, self.path / outputs.DATABASE
         self.ensemble, self.sample = self.path / outputs.ENSEMBLE, self.path / outputs.SAMPLE
         self.log = self.path / outputs.LOG
-        self.files = (self.manifest, self.database, self.ensemble, self.sample, self.log)
         self._lock = self.path / ".lock"
 
     def identity(self) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def _from_format_2(manifest: Json, tensors: State, sample: State) -> None:
 
 
 def _settle_input(schema: Json, tensors: State) -> None:
-    """Format 2 guessed the format of numbers afresh. The training data's level and spread now stand in for it."""
+    """Format 2 guessed the format of numbers afresh. That is still needed for a column with large numbers."""
     mean, inverse_spread = tensors["moments"].flatten(1)
     sizes = (mean.abs() + 3 / inverse_spread.where(inverse_spread > 0, 1)).tolist()
     if windowing := schema["windowing"]:
@@ -61,7 +61,8 @@ def _settle_input(schema: Json, tensors: State) -> None:
         windowing["clocks"] = [{"name": windowing["clock"], "format": {"comma": "decimal"}}] * bool(windowing["clock"])
     place = 0
     for column in windowing["columns"] if windowing else schema["columns"]:
-        column["format"] = NumberFormat.for_size(sizes[place]).model_dump()
+        by_size = NumberFormat.for_size(sizes[place])
+        column["format"] = by_size if by_size.comma else NumberFormat(comma="thousands", follows_file=True)
         place += len(column.get("categories") or [None])
     if pixels := schema["pixels"]:
         schema["pixels"] = {"black": pixels[0], "white": pixels[1]}

@@ -149,7 +149,17 @@ def test_the_suite_keeps_its_groups_and_rows_and_loses_two_clocks(real_data):
     assert left_out == {"parkinsons_updrs": ["test_time"], "sleep_watch": ["time"]}
 
 
-@pytest.mark.parametrize("pair", [("01", "1"), ("S001", "S1"), ("sub-01", "Sub_1"), ("P 7", "p07."), ("1.0", "001")])
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("01", "1"),
+        ("S001", "S1"),
+        ("sub-01", "Sub_1"),
+        ("P 7", "p07."),
+        ("1.0", "001"),
+        ("S1", "S\N{EN DASH}01\N{ZERO WIDTH SPACE}"),
+    ],
+)
 def test_an_id_in_two_spellings_is_one_group(pair):
     x, y, _ = people(groups=3)
     ids = np.r_[np.tile(pair, 20), ["pilot"] * 40, ["S11"] * 40]
@@ -159,7 +169,8 @@ def test_an_id_in_two_spellings_is_one_group(pair):
 
 
 @pytest.mark.parametrize(
-    "pair", [("1-11", "11-1"), ("P1", "C1"), ("S10", "S1"), ("A+", "A-"), ("1.05", "1.5"), (2**60, 2**60 + 1)]
+    "pair",
+    [("1-11", "11-1"), ("P1", "C1"), ("S10", "S1"), ("A+", "A-"), ("1.05", "1.5"), ("1.1", "1.10"), (2**60, 2**60 + 1)],
 )
 def test_different_ids_stay_apart(pair):
     x, y, s = people(groups=2)
@@ -216,3 +227,55 @@ def test_the_three_columns_that_make_the_class_of_a_mouse_are_named(real_data):
 def test_something_to_keep_that_is_not_there_is_refused():
     with pytest.raises(InputError, match=r"no column 'tim' to keep\. Did you mean 'time'"):
         built(pd.DataFrame({"noise": NOISE, "time": TICK}), Y, S, keep=["tim"])
+
+
+def test_doses_in_a_randomised_order_are_no_clock():
+    doses = np.random.default_rng(0).permuted(TICK.reshape(6, 60), axis=1).ravel()
+    assert built(np.c_[NOISE, doses], Y, S).x.shape[1] == 2
+
+
+def test_a_steady_drift_is_used_with_a_warning_and_a_strong_predictor_without():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"battery": 100 - TICK / 2 + rng.normal(0, 0.9, 360), "pulse": Y + rng.normal(0, 0.25, 360)})
+    data = built(frame, Y, S)
+    assert data.x.shape[1] == 2 and "may act as clocks: battery." in warnings_of(data)[0]
+
+
+@pytest.mark.parametrize("change", [lambda c: c * np.nan, lambda c: 1.8 * c + 32], ids=["blanked", "converted"])
+def test_a_copy_with_one_other_column_is_found(change):
+    copy = np.c_[change(X[:, 0]), X[:, 1:10]]
+    data = built(np.r_[X[:, :10], copy], np.r_[LABELS, LABELS], np.r_[GROUPS, GROUPS + 100])
+    assert data.nuisances[0].codes.tolist() == [*GROUPS, *GROUPS]
+
+
+def test_people_who_saw_the_same_stimuli_are_not_copies():
+    x = np.c_[np.tile(X[:40, :5], (5, 1)), X[:, 5:10]]
+    assert len(built(x, LABELS, np.arange(200) // 40).nuisances[0].levels) == 5
+
+
+def test_of_two_equal_rows_the_labelled_one_stays():
+    assert dataset(np.r_[X, X], np.r_[LABELS * np.nan, LABELS]).y.tolist() == LABELS.tolist()
+
+
+def test_a_bare_number_beside_a_prefixed_one_is_pointed_out():
+    x, y, s = people(groups=3)
+    data = built(x, y, np.array(["S07", "7", "S8"])[s])
+    assert len(data.nuisances[0].levels) == 3 and "kept apart: 7 and S07" in warnings_of(data)[0]
+
+
+def test_unlabelled_rows_of_a_category_called_total_are_no_subtotals():
+    frame = pd.DataFrame({"noise": NOISE, "surgery": np.array(["total knee", "partial knee"])[A]})
+    y = np.where(np.arange(360) % 3 == 2, np.nan, B)
+    assert len(built(frame, y, S).y) == 360
+    frame.loc[59, "surgery"] = "Ward 1 total"
+    assert len(built(frame, y, S).y) == 359
+
+
+def test_a_rare_class_can_be_given_away_too():
+    y = np.arange(360) % 45 == 0
+    assert "exactly" in warnings_of(built(pd.DataFrame({"noise": NOISE, "billed": 250 * y}), y, S))[0]
+
+
+def test_columns_with_names_of_two_levels_are_read():
+    frame = pd.DataFrame(X[:, :4], columns=pd.MultiIndex.from_product([["a", "b"], ["mean", "sd"]]))
+    np.testing.assert_array_equal(built(frame, LABELS, GROUPS).x, np.float32(X[:, :4]))

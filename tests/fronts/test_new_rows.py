@@ -15,7 +15,7 @@ from autobayes import AutoBayesClassifier, InputError
 from autobayes.data.building import Roles, build_dataset
 from autobayes.data.files import read_file
 from autobayes.training.batches import shared_tensor
-from tests.helpers import people
+from tests.helpers import dataset, people
 
 ROLES = Roles("state", ["subject"])
 
@@ -221,3 +221,26 @@ def test_a_read_only_array_needs_no_dlpack():
     (x := np.arange(6, dtype=np.float32).reshape(2, 3).view(Old)).setflags(write=False)
     tensor = shared_tensor(x)
     assert tensor.tolist() == x.tolist() and tensor.data_ptr() == x.ctypes.data
+
+
+def test_a_last_row_is_not_lost_for_its_name_but_a_closing_remark_is(runs, cli, tmp_path):
+    content = "skin,steps,code,name\n0.001,,,Ann\n0.007,,,Bob\n-0.004,,,{}\n"
+    for name in ("Max", "Mean", "Total"):
+        assert len(predicted(cli, runs / "named", saved(tmp_path, content.format(name), ".csv"))) == 3
+    assert len(predicted(cli, runs / "named", saved(tmp_path, content.format("Eve\nSource: the lab,,,"), ".csv"))) == 3
+
+
+def test_a_percentage_is_read_on_the_scale_of_training():
+    y, new = np.arange(40) % 2, pd.DataFrame({"share": ["20%", "0.5"]})
+    shares = np.random.default_rng(0).random(40).round(3)
+    for cells, expected in ((shares, 0.2), (100 * shares, 20), ([f"{share}%" for share in shares], 20)):
+        schema = dataset(pd.DataFrame({"share": cells}), y).schema
+        assert schema.encode(new)[:, 0].tolist() == pytest.approx([expected, 0.5])
+
+
+def test_a_true_minus_sign_is_a_number_and_an_unsolved_formula_is_pointed_out(runs, cli, tmp_path):
+    (tmp_path / "a.csv").write_bytes("skin\n\N{MINUS SIGN}70\n".encode())
+    expected = autobayes.load(runs / "one").predict_proba([[-70]])
+    np.testing.assert_allclose(predicted(cli, runs / "one", tmp_path / "a.csv")[:, :2], expected, atol=1e-6)
+    assert "formulas" in cli("predict", runs / "named", saved(tmp_path, NEW.assign(skin="=2*3"), ".xlsx")).err
+    assert not cli("predict", runs / "named", saved(tmp_path, NEW.assign(skin=np.nan), ".xlsx")).err

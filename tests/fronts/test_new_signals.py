@@ -166,3 +166,29 @@ def test_a_dark_picture_stays_dark_and_a_scale_of_the_models_own_is_not_guessed(
         np.testing.assert_array_equal(PixelScale.of(PICTURES).applied_to(dark), dark)
     with pytest.raises(InputError, match="trained on pixels from -1 to 1"):
         PixelScale.of(PICTURES / 127.5 - 1).applied_to(PICTURES)
+
+
+def test_overshoot_and_a_hot_pixel_do_not_change_a_pictures_scale_and_12_bits_are_refused():
+    hot = PICTURES / 255
+    hot[:, 0, 0] = 9
+    np.testing.assert_array_equal(PixelScale.of(PICTURES / 255).applied_to(hot), hot)
+    np.testing.assert_allclose(PixelScale.of(PICTURES).applied_to(PICTURES / 250), PICTURES * 1.02, rtol=1e-5)
+    with pytest.raises(InputError, match="uint16 and reach 4080"):
+        PixelScale.of(PICTURES).applied_to(PICTURES.astype(np.uint16) * 16)
+
+
+def test_a_channel_that_only_rises_in_a_new_recording_stays_a_channel_and_cuts_no_window(tiny_space):
+    model = AutoBayesClassifier(trials=1, space=tiny_space)
+    model.fit(autobayes.windows(long_table(50).drop(columns="time"), 50, by=["y", "s"]), "y", "s")
+    new = pd.DataFrame({"ax": long_table(50)["ax"][:500], "ay": np.where(np.arange(500) % 12, 0.01, 0.04).cumsum()})
+    expected = model.predict_proba(new.to_numpy().reshape(10, 50, 2).swapaxes(1, 2))
+    np.testing.assert_array_equal(model.predict_proba(autobayes.windows(new, 50)), expected)
+
+
+def test_a_counter_whose_pace_differs_by_class_is_not_taken_for_mixed_rates():
+    table = long_table(50)
+    assert autobayes.windows(table.assign(steps=(1 + table["y"]).cumsum()), 50, by=["y", "s"]).channels == ("ax", "ay")
+
+
+def test_epochs_are_scored_by_the_name_of_their_label(model):
+    assert model.score(epochs(), "event") == (model.predict(X) == np.array(["left", "right"])[Y]).mean()

@@ -98,7 +98,7 @@ def test_a_bad_trial_fails_alone(run, monkeypatch):
 
 def test_another_search_is_refused_by_name_and_nothing_changes(run, tmp_path):
     run(trials=1)
-    files = {path: path.read_bytes() for path in RunFolder(tmp_path / "run").files}
+    files = {path: path.read_bytes() for path in (tmp_path / "run").iterdir()}
     with pytest.raises(InputError, match="other seed: it had 0, and this has 1"):
         run(trials=1, seed=1)
     with pytest.raises(InputError, match="other data"):

@@ -54,6 +54,8 @@ def test_no_command_writes_over_what_it_or_the_run_has_read(home, cli):
 
 def test_the_training_file_is_known_after_a_move_or_an_edit_and_old_outputs_can_be_replaced(home, cli):
     shutil.copytree("run", "far/away/run")
+    with (home / "train.csv").open("a") as file:
+        file.write("1,2,3,4,p9,yes\n")
     assert "would destroy" in cli("predict", "far/away/run", "new.csv", "--out", "train.csv").err
     people_table(seed=5).to_csv("train.csv", index=False)
     assert "would destroy" in cli("predict", "run", "new.csv", "--out", "train.csv").err

@@ -1,13 +1,17 @@
 """Run folders that releases wrote. They lie in a folder `released` beside the real data."""
 
+import io
 import json
 import shutil
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
+from safetensors.torch import save_file
 
 import autobayes
+from tests.helpers import people_table
 
 KINDS = ["table", "adapted", "signal", "image"]
 
@@ -63,3 +67,19 @@ def test_a_released_run_with_a_blank_tail_is_damaged(released):
     path.write_bytes(content[: len(content) // 2] + bytes(len(content) - len(content) // 2))
     with pytest.raises(autobayes.InputError, match="damaged"):
         autobayes.load(path.parent)
+
+
+@pytest.mark.parametrize("marks", [",,.", ";.,", "\t.,"])
+def test_a_run_of_format_2_still_reads_the_thousands_marks_of_its_training_file(cli, tmp_path, tiny_space, marks):
+    table, (separator, thousands, decimal) = people_table(), marks
+    steps = (5000 + 900 * table["skin"]).astype(int)
+    written = table.assign(skin=[f"{count:,}".replace(",", thousands) for count in steps])
+    written.to_csv(path := tmp_path / "a.csv", sep=separator, decimal=decimal, index=False)
+    model = autobayes.AutoBayesClassifier(trials=1, space=tiny_space, out=tmp_path / "run")
+    expected = model.fit(table.assign(skin=steps), "state", "subject").predict_proba(table.assign(skin=steps))
+    manifest = model.predictor_.manifest.model_dump(mode="json")
+    for column in manifest["inputs"]["columns"]:
+        del column["format"]
+    save_file(model.predictor_.tensors, tmp_path / "run/ensemble.safetensors", {"manifest": json.dumps(manifest)})
+    found = pd.read_csv(io.StringIO(cli("predict", tmp_path / "run", path).out))
+    np.testing.assert_allclose(found[["p_no", "p_yes"]], expected, atol=1e-6)

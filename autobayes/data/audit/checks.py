@@ -1,27 +1,28 @@
 """The audit: each check, the safe action that it takes, and what it tells the user."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from autobayes.data.audit.clocks import find_clock_channels, find_clocks
+from autobayes.data.audit.clocks import find_clock_channels, find_clocks, find_drifts
 from autobayes.data.audit.copies import find_copies
 from autobayes.data.audit.giveaways import find_giveaways
-from autobayes.data.cells import loose_key
+from autobayes.data.cells import id_sets
 from autobayes.data.dataset import Dataset
 from autobayes.data.measurements import spaced
 from autobayes.data.schema import Schema
-from autobayes.data.targets import UNKNOWN, Nuisance
+from autobayes.data.targets import UNKNOWN, Codes, Nuisance
 from autobayes.errors import InputError, listing
 
 COPIES = "copies"
 """What to keep in order that repeated rows are left as they are."""
 
 _LOPSIDED, _RARE = 0.85, 20
+_DANGER = "Where the classes come in a fixed order, a clock predicts them and says nothing of the measurements."
 
 
 @dataclass(frozen=True)
@@ -35,41 +36,58 @@ class Audit:
             return replace(nuisance, as_written=True), []
         if all(level.isdigit() and (level[0] != "0" or len(level) == 1) for level in nuisance.levels):
             return nuisance, []
-        merged = nuisance.merged(pd.factorize(pd.Series([loose_key(level.casefold()) for level in nuisance.levels]))[0])
-        if not merged.aliases:
-            return nuisance, []
-        pairs = listing((f"{alias} and {level}" for alias, level in merged.aliases.items()), 3)
-        return merged, [
-            f"Warning: these ids of {nuisance.name} differ only in spelling, so each pair is one group, "
-            f"in one fold: {pairs}. {_override(nuisance.name, 'keep them apart')}"
-        ]
+        merged, notes = nuisance.merged(id_sets(nuisance.levels)), []
+        if merged.aliases:
+            pairs = listing((f"{alias} and {level}" for alias, level in merged.aliases.items()), 3)
+            notes.append(
+                f"Warning: these ids of {nuisance.name} differ only in spelling, so each pair is one group, "
+                f"in one fold: {pairs}. {_override(nuisance.name, 'keep them apart')}"
+            )
+        return merged, notes + _bare_ids(merged)
 
-    def clocks(self, schema: Schema, x: Any, groups: NDArray[np.int64], y: NDArray[np.int64]) -> list[str]:
-        """The columns or channels of `x` that tell the time, other than those to keep."""
-        names = list(schema.places)
-        if schema.modality == "table":
-            by_position = {column.position: column.name for column in schema.columns}
-            found = [by_position[i] for i in find_clocks(pd.DataFrame(x, copy=False), list(by_position), groups, y)]
+    def clocks(self, schema: Schema, x: Any, groups: Codes, y: Codes) -> tuple[Schema, list[str]]:
+        """The schema without the columns or channels of `x` that tell the time, and notes."""
+        if schema.modality == "image":
+            return schema, []
+        if schema.modality == "signal":
+            names, drifting = dict(enumerate(schema.places)), []
+            found = find_clock_channels(x, groups, y)
         else:
-            found = [names[i] for i in find_clock_channels(x, groups, y)] if schema.modality == "signal" else []
-        return [name for name in found if name not in self.keep]
+            names, table = {c.position: c.name for c in schema.columns}, pd.DataFrame(x, copy=False)
+            found = find_clocks(table, list(names), groups, y)
+            drifting = find_drifts(table, [i for i in names if i not in found], groups, y)
+        clocks, drifts = ([names[i] for i in some if names[i] not in self.keep] for some in (found, drifting))
+        notes = []
+        if len(clocks) == len(names):
+            return schema, [f"Warning: nothing is left to learn from but clocks: {listing(clocks)}. {_DANGER}"]
+        if clocks:
+            schema = schema.without(clocks)
+            notes.append(
+                "Warning: left out as a clock, which only counts up or down within each group, or did before the rows "
+                f"were shuffled: {listing(clocks)}. {_DANGER} {_override(clocks[0], 'use one')}"
+            )
+        if drifts:
+            notes.append(
+                f"Warning: these drift so steadily within each group that they may act as clocks: {listing(drifts)}. "
+                f"{_DANGER} They are used, unless you leave them out (--ignore)."
+            )
+        return schema, notes
 
     def rows(self, data: Dataset) -> Dataset:
         """With copies merged or left out, and with notes on those, on giveaways and on imbalance."""
-        if not {COPIES, *(nuisance.name for nuisance in data.nuisances[:1])} & set(self.keep):
-            data = _without_copies(data)
+        data = data if COPIES in self.keep else _without_copies(data)
         return replace(data, notes=(*data.notes, *_giveaways(data), *_imbalance(data)))
 
 
-def without_clocks(schema: Schema, clocks: Sequence[str]) -> tuple[Schema, list[str]]:
-    if not clocks:
-        return schema, []
-    danger = "Where the classes come in a fixed order, a clock predicts them and says nothing of the measurements."
-    if len(clocks) == len(schema.places):
-        return schema, [f"Warning: nothing is left to learn from but clocks: {listing(clocks)}. {danger}"]
-    return schema.without(clocks), [
-        f"Warning: left out as a clock, which only counts up or down within each group: {listing(clocks)}. "
-        f"{danger} {_override(clocks[0], 'use one')}"
+def _bare_ids(groups: Nuisance) -> list[str]:
+    """7 beside S7 may be one person, or two from different studies."""
+    bare = {level.lstrip("0"): level for level in groups.levels if level.isdigit()}
+    prefixed = (re.fullmatch(r"\D+0*(\d+)", level) for level in groups.levels)
+    if not (pairs := [f"{bare[match[1]]} and {match[0]}" for match in prefixed if match and match[1] in bare]):
+        return []
+    return [
+        f"Warning: these ids of {groups.name} are kept apart: {listing(pairs, 3)}. "
+        "If such a pair is one group, give it one id, or the estimate will be too high."
     ]
 
 
@@ -79,7 +97,7 @@ def _override(name: str, purpose: str) -> str:
 
 def _without_copies(data: Dataset) -> Dataset:
     groups, notes = next(iter(data.nuisances), None), []
-    copies, nuisances = find_copies(data.x, groups.codes if groups else None), data.nuisances
+    copies, nuisances = find_copies(data.x, groups.codes if groups else None, data.y != UNKNOWN), data.nuisances
     if groups and len((merged := groups.merged(copies.sets)).levels) < len(groups.levels):
         pairs = listing((f"{a} and {b}" for a, b in merged.aliases.items() if a not in groups.aliases), 3)
         found = f"these values of {groups.name} hold copies of the same rows"

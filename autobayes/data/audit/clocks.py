@@ -9,14 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autobayes.data.measurements import spaced
-
-Codes = NDArray[np.int64]
+from autobayes.data.targets import Codes
 
 _FEWEST_STEPS, _FEWEST_STEPS_A_GROUP, _MANY_STEPS_A_GROUP = 12, 3, 8
 _JITTER, _RARE_RESETS, _REGULAR_RESETS = 0.01, 0.02, 0.25
 """Steps back, as shares of the steps forward: small ones, large ones, and large ones of a clock that ticks evenly."""
 _SCREENED_CELLS, _JUDGED_CELLS, _MOST_ROWS = 2**18, 2**20, 50_000
-_BLOCKS = 16
+_BLOCKS, _FEW_GROUPS, _STEADY = 16, 6, 0.95
 
 
 def find_clocks(table: pd.DataFrame, positions: Sequence[int], groups: Codes, y: Codes) -> list[int]:
@@ -26,7 +25,7 @@ def find_clocks(table: pd.DataFrame, positions: Sequence[int], groups: Codes, y:
     """
     if not len(positions):
         return []
-    order = np.argsort(groups.astype(np.int16) if groups.max() < 2**15 else groups, kind="stable")  # A radix sort.
+    order = _by_group(groups)
     length = max(8, min(256, _SCREENED_CELLS // len(positions) // _BLOCKS))
     blocks = max(2, min(_BLOCKS, _JUDGED_CELLS // len(positions) // length))
     rows = order[np.unique(np.add.outer(spaced(len(order), blocks), np.arange(length)).clip(max=len(order) - 1))]
@@ -35,7 +34,10 @@ def find_clocks(table: pd.DataFrame, positions: Sequence[int], groups: Codes, y:
     is_one_way = np.minimum(ups, downs) <= 1.2 * _REGULAR_RESETS * np.maximum(ups, downs)
     suspects, unordered = (np.asarray(positions)[chosen].tolist() for chosen in (is_one_way, ~is_one_way))
 
-    found = set(_evenly_spaced(table, unordered, groups, order) if unordered else ())
+    # Where each group's rows lie together, even values in no order are a randomised design, and not a shuffled clock.
+    changes = np.count_nonzero(np.diff(groups))
+    may_be_shuffled = not changes or changes > max(len(groups) / 4, 2 * groups.max())
+    found = set(_evenly_spaced(table, unordered, groups, order) if unordered and may_be_shuffled else ())
     if suspects:
         rows = order[: min(_MOST_ROWS, max(64, _JUDGED_CELLS // len(suspects)))]
         values = _values(table, rows, suspects)
@@ -51,6 +53,33 @@ def find_clock_channels(x: NDArray[Any], groups: Codes, y: Codes) -> list[int]:
     ups, downs = (steps > 0).sum((0, 2)), (steps < 0).sum((0, 2))
     one_way = np.flatnonzero(np.minimum(ups, downs) <= _RARE_RESETS * np.maximum(ups, downs))
     return [int(one_way[i]) for i in find_clocks(pd.DataFrame(x[:, one_way, 0]), range(len(one_way)), groups, y)]
+
+
+def find_drifts(table: pd.DataFrame, positions: Sequence[int], groups: Codes, y: Codes) -> list[int]:
+    """The columns that follow the order of the rows in every group, but for noise, if the classes come in blocks."""
+    head = slice(4 * _MOST_ROWS)
+    order, wholes, withins = _by_group(groups[head]), [], []
+    most = max(2 * _FEWEST_STEPS, min(128, _SCREENED_CELLS // max(1, len(positions)) // _FEW_GROUPS))
+    for rows in np.split(order, np.flatnonzero(np.diff(groups[order]))[:_FEW_GROUPS] + 1)[:_FEW_GROUPS]:
+        if len(rows) >= 2 * _FEWEST_STEPS and len(positions) and np.count_nonzero(np.diff(y[rows])) < len(rows) / 5:
+            rows = rows[spaced(len(rows), most)]
+            values, places = pd.DataFrame(_values(table, rows, positions)), pd.Series(np.arange(len(rows)))
+            wholes.append(_correlation(values, places))
+            # A measurement that merely differs by class does not drift within one.
+            withins.append(_correlation(*(v - v.groupby(y[rows]).transform("mean") for v in (values, places))))
+    if not wholes:
+        return []
+    is_drift = (np.abs(np.median(wholes, 0)) > _STEADY) & (np.abs(np.median(withins, 0)) > _STEADY / 2)
+    return [positions[i] for i in np.flatnonzero(is_drift).tolist()]
+
+
+def _correlation(values: Any, places: Any) -> NDArray[np.float64]:
+    a, b = np.nan_to_num((values - values.mean()).to_numpy()), (places - places.mean()).to_numpy()
+    return np.asarray(b @ a / np.maximum(np.linalg.norm(a, axis=0) * np.linalg.norm(b), 1e-300))
+
+
+def _by_group(groups: Codes) -> Codes:
+    return np.argsort(groups.astype(np.int16) if groups.max() < 2**15 else groups, kind="stable")  # A radix sort.
 
 
 def _counts(values: NDArray[np.float64], groups: Codes, y: Codes) -> bool:

@@ -8,13 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autobayes.data.measurements import spaced
-
-Codes = NDArray[np.int64]
+from autobayes.data.targets import Codes
 
 _MOST_COPIES = 8
 """A row that occurs more often is a commonplace, such as a blank."""
 _HASHED_CELLS, _FEWEST_COLUMNS, _MOST_COLUMNS, _SAMPLE_ROWS = 2**21, 8, 512, 500
 _LEAST_SHARE, _LEAST_SHARE_OF_COMMON_ROWS = 0.2, 0.5
+_AGREEMENT = 0.8
+"""Of the columns, where one was blanked or converted in the copy."""
 _FALSE_MERGES, _SCREENED_ROWS = 1e-3, 500_000
 _NEAR_ROWS, _DIRECTIONS, _NEARNESS, _FEWEST_NEAR = 2000, 6, 0.1, 5
 
@@ -24,14 +25,14 @@ class Copies:
     sets: Codes
     """For each group, a number that it shares with those that it has a recording in common with."""
     strays: NDArray[np.bool_]
-    """Rows that repeat an earlier row of a group which is otherwise unrelated, or of any, if there are no groups."""
+    """Rows that repeat one of an otherwise unrelated group, or any if there are no groups. A labelled one stays."""
 
     def __bool__(self) -> bool:
         return bool(self.strays.any() or self.sets.max() < len(self.sets) - 1)
 
 
-def find_copies(x: NDArray[Any], groups: Codes | None) -> Copies:
-    """Two groups are linked when they share a fifth of the smaller one's rows, exactly or but for rounding.
+def find_copies(x: NDArray[Any], groups: Codes | None, is_labelled: NDArray[np.bool_]) -> Copies:
+    """Two groups are linked when they share a fifth of the smaller one's rows, but for rounding or a few columns.
 
     Where rows are so plain that they repeat by chance, it takes a half, and far more than other pairs of groups share.
     """
@@ -48,26 +49,29 @@ def find_copies(x: NDArray[Any], groups: Codes | None) -> Copies:
         widest = flat[:, columns[0]]
         edge = np.sort(widest[spaced(len(x), _SAMPLE_ROWS)])[_SAMPLE_ROWS // 2 :][[0, _SAMPLE_ROWS // 20]]
         rows = np.flatnonzero((widest >= edge[0]) & (widest <= edge[1]))
-        if 0 < len(rows) < len(x) / 2 and not find_copies(flat[rows], None if groups is None else groups[rows]):
+        some = None if groups is None else groups[rows]
+        if 0 < len(rows) < len(x) / 2 and not find_copies(flat[rows], some, is_labelled[rows]):
             return Copies(sets, strays)
     values = flat.take(columns, 1).astype(np.float32) + np.float32(0)  # Minus zero becomes zero.
     values[~np.isfinite(values)] = np.nan
-    multipliers = np.random.default_rng(0).integers(2**64, size=len(columns), dtype=np.uint64)
-    content = pd.factorize(np.einsum("nc,c->n", values.view(np.uint32), multipliers, dtype=np.uint64))[0]
-    counts = np.bincount(content)[content]
-    repeated = np.flatnonzero((counts > 1) & (counts <= _MOST_COPIES) & (owners >= 0))
-    repeated = repeated[np.argsort(content[repeated], kind="stable")]
-    pairs = np.concatenate([_same(repeated, content, gap) for gap in range(1, _MOST_COPIES)])
+    content, pairs = _equal_rows(values, owners >= 0)
     if groups is not None:
-        links = _linked_exactly(pairs, content, groups, is_distinctive=is_distinctive)
-        links = np.concatenate([links, _linked_nearly(values, np.flatnonzero((counts == 1) & (groups >= 0)), groups)])
+        single = np.flatnonzero((np.bincount(content)[content] == 1) & (groups >= 0))
+        found = [
+            _linked_exactly(pairs, content, groups, is_distinctive=is_distinctive),
+            _linked_nearly(values, single, groups),
+        ]
+        for half in (0, 1) if is_distinctive and len(columns) >= 5 else ():
+            alike, candidates = _equal_rows(values[:, half::2], groups >= 0)
+            agreeing = candidates[_agreement(values, candidates) >= _AGREEMENT]
+            found.append(_linked_exactly(agreeing, alike, groups, is_distinctive=True))
+        links = np.concatenate(found)
         graph = coo_array((np.ones(len(links)), tuple(links.T)), (len(sets), len(sets)))
         sets = connected_components(graph, directed=False)[1].astype(np.int64)
     if is_distinctive:
-        for first, later in (piece.T for piece in np.array_split(pairs, 1 + len(pairs) * flat.shape[1] // 2**22)):
-            apart = sets[owners[first]] != sets[owners[later]]
-            a, b = flat[first[apart]], flat[later[apart]]
-            strays[later[apart][((a == b) | ((a != a) & (b != b))).all(1)]] = True
+        pairs = pairs[sets[owners[pairs[:, 0]]] != sets[owners[pairs[:, 1]]]]
+        first, later = pairs[_agreement(flat, pairs) == 1].T
+        strays[np.where(is_labelled[later] & ~is_labelled[first], first, later)] = True
     return Copies(sets, strays)
 
 
@@ -95,10 +99,21 @@ def _telling_columns(flat: NDArray[Any], groups: Codes | None) -> tuple[Codes, b
     return columns[best], bool(is_distinctive)
 
 
-def _same(rows: Codes, content: Codes, gap: int) -> Codes:
-    """The pairs of equal rows that stand so far apart among `rows`, which are sorted by their content."""
-    pairs = np.stack([rows[:-gap], rows[gap:]], 1)
-    return pairs.compress(content[pairs[:, 0]] == content[pairs[:, 1]], 0)
+def _equal_rows(values: NDArray[np.float32], counted: NDArray[np.bool_]) -> tuple[Codes, Codes]:
+    """A number for each row's content, and the pairs of counted rows that have the same, with the earlier one first."""
+    multipliers = np.random.default_rng(0).integers(2**64, size=values.shape[1], dtype=np.uint64)
+    content = pd.factorize(np.einsum("nc,c->n", values.view(np.uint32), multipliers, dtype=np.uint64))[0]
+    counts = np.bincount(content)[content]
+    rows = np.flatnonzero((counts > 1) & (counts <= _MOST_COPIES) & counted)
+    rows = rows[np.argsort(content[rows], kind="stable")]
+    pairs = np.concatenate([np.stack([rows[:-gap], rows[gap:]], 1) for gap in range(1, _MOST_COPIES)])
+    return content, pairs.compress(content[pairs[:, 0]] == content[pairs[:, 1]], 0)
+
+
+def _agreement(values: NDArray[Any], pairs: Codes) -> NDArray[np.float64]:
+    """The share of the columns in which each pair of rows has the same value, or none."""
+    pieces = (values[piece.T] for piece in np.array_split(pairs, 1 + len(pairs) * values.shape[1] // 2**22))
+    return np.concatenate([((a == b) | ((a != a) & (b != b))).mean(1) for a, b in pieces])
 
 
 def _tallied(pairs: Codes, groups: Codes, content: Codes) -> tuple[Codes, Codes]:

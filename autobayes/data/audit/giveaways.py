@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-Codes = NDArray[np.int64]
+from autobayes.data.targets import Codes
 
 _MOST_ROWS, _FEWEST_ROWS, _SCREENED_CELLS = 1500, 64, 2**19
 _MOST_VALUES, _MOST_CANDIDATES, _MOST_TOGETHER = 32, 16, 6
@@ -19,7 +19,8 @@ def find_giveaways(x: NDArray[np.float32], places: Mapping[str, range], y: Codes
     rows = np.random.default_rng(0).choice(rows, min(len(rows), _MOST_ROWS), replace=False)
     y, folds = y[rows], np.unique(groups[rows], return_inverse=True)[1] % _FOLDS
     guessing = len(y) - np.bincount(y).max()
-    if guessing < 8 + np.log2(len(places)):  # Among so few rows, some column would do it by chance.
+    bits = -np.log2(np.bincount(y)[y] / len(y)).sum()
+    if bits < 8 + np.log2(len(places) * len(y) ** 3):  # So plain a label, some column would tell by chance.
         return []
     allowed = max(1, min(len(y) // 50, guessing // 10))
     names = _promising(x, places, rows, y)
