@@ -93,13 +93,12 @@ def leaderboard(
 
     Leakage is the accuracy with which a probe reads the group from a latent.
     """
-    from autobayes.ensemble.metrics import find_metric
     from autobayes.store.database import TrialStore
     from autobayes.store.folder import RunFolder
     from autobayes.store.records import ranked
 
     folder = RunFolder(run)
-    is_fraction = find_metric(metric := folder.identity()["metric"]).is_fraction
+    metric = folder.identity()["metric"]
     trials = ranked(TrialStore(folder.database).trials())[:top]
     if as_json:
         print_json(
@@ -115,11 +114,7 @@ def leaderboard(
             "status": "screened" if (t.stage, t.status) == ("screen", "finished") else t.status,
             "loss": f"{t.loss:.4f}" if t.block_losses else "",
             "accuracy": "" if t.accuracy is None else f"{t.accuracy:.2%}",
-            **(
-                {}
-                if metric == "accuracy"
-                else {metric: "" if t.score is None else format(t.score, ".2%" if is_fraction else ".4f")}
-            ),
+            **({} if metric == "accuracy" else {metric: "" if t.score is None else f"{t.score:.4f}"}),
             "leakage": "{:.2f} (chance {:.2f})".format(*t.leakage) if t.leakage else "",
             "seconds": f"{t.seconds:.1f}",
             "graph": "  ".join(filter(None, (t.title, t.error))),

@@ -11,6 +11,7 @@ from PIL import Image
 
 import autobayes
 from autobayes import AutoBayesClassifier, InputError
+from autobayes.data.building import Roles, build_dataset
 from autobayes.data.files import read_file
 from autobayes.data.pixels import PixelScale
 from tests.helpers import recordings
@@ -192,3 +193,12 @@ def test_a_counter_whose_pace_differs_by_class_is_not_taken_for_mixed_rates():
 
 def test_epochs_are_scored_by_the_name_of_their_label(model):
     assert model.score(epochs(), "event") == (model.predict(X) == np.array(["left", "right"])[Y]).mean()
+
+
+def test_a_channel_of_a_long_table_keeps_what_varies_beside_a_large_offset():
+    table = long_table(50)
+    plain, shifted = (
+        build_dataset(autobayes.Samples(rows), Roles("y", ["s"], window=50)).x
+        for rows in (table, table.assign(ax=table["ax"] + 1e9))
+    )
+    np.testing.assert_allclose(np.diff(shifted), np.diff(plain), atol=1e-5)
