@@ -95,7 +95,7 @@ class Ledger:
                 "measurements": outcome.measurements.model_dump(mode="json"),
             }
             trial = trial.model_copy(update=scores)
-            tensors["predictions"] = packed({"probabilities": torch.from_numpy(p).half()})
+            tensors["predictions"] = packed({"probabilities": torch.from_numpy(p.astype(np.float16))})
             if job.stage == "full":
                 contenders.append(trial)
         # A trial that has left the shortlist can never return to it, so its weights are of no use.

@@ -16,7 +16,7 @@ from autobayes.ensemble.metrics import METRICS
 from autobayes.ensemble.results import Gain
 from autobayes.report.text import summary_lines
 from autobayes.report.verdict import verdict
-from autobayes.search import assemble
+from autobayes.search import adaptation, assemble
 from autobayes.training.population import part, select
 from autobayes.training.trial import run_trial
 from tests.helpers import dataset, people, prepare
@@ -82,7 +82,9 @@ def test_a_detector_never_sees_its_fold(tiny_space):
     assert not torch.equal(first.tensors["detector.1.0.means0"], second.tensors["detector.1.0.means0"])
 
 
-def test_rows_of_unknown_group_have_no_say_in_the_threshold_or_the_adapted_estimate(tiny_space):
+def test_rows_of_unknown_group_have_no_say_in_the_threshold_or_the_adapted_estimate(tiny_space, monkeypatch):
+    clustered, features = [], adaptation._features
+    monkeypatch.setattr(adaptation, "_features", lambda *a: clustered.append(features(*a)) or clustered[-1])
     x, y, s = clustered_noise(0)
     unknown = np.isnan(half_known(s))
     first, second = (
@@ -90,6 +92,7 @@ def test_rows_of_unknown_group_have_no_say_in_the_threshold_or_the_adapted_estim
         for rows in (x, np.where(unknown[:, None], 2 - 3 * x, x))
     )
     assert first.predictor_.manifest.guard == second.predictor_.manifest.guard
+    torch.testing.assert_close(*clustered, atol=0, rtol=0)
     assert first.summary_.adapted == second.summary_.adapted
     np.testing.assert_array_equal(first.ood_score(x), second.ood_score(x))
     assert not np.allclose(first.predict_proba(x), second.predict_proba(x), atol=0.05)
