@@ -86,6 +86,17 @@ def gain(
     )
 
 
+def with_fallback(
+    metric: Metric, y: Labels, p: Probabilities, baseline: Probabilities, unit: Indices, block: Indices
+) -> Probabilities:
+    """`p`, but with the baseline's answers in each block whose other blocks say that `p` hurt."""
+    chosen = p.copy()
+    for others in (block != b for b in np.unique(block)):
+        if gain(metric, y[others], p[others], baseline[others], unit[others], block[others]).verdict == "hurt":
+            chosen[~others] = baseline[~others]
+    return chosen
+
+
 def _with_interval(
     metric: Metric, y: Labels, p: Probabilities, unit: Indices, block: Indices | None
 ) -> tuple[float, Interval | None]:

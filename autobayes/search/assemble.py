@@ -10,7 +10,7 @@ import torch
 from autobayes.data.dataset import Dataset
 from autobayes.data.source import Source
 from autobayes.ensemble.crossfit import CrossFit, Ensemble
-from autobayes.ensemble.estimate import gain, guessing, score
+from autobayes.ensemble.estimate import gain, guessing, score, with_fallback
 from autobayes.ensemble.manifest import Lineup, Manifest, Member, Use
 from autobayes.ensemble.metrics import class_prior
 from autobayes.ensemble.predictor import Predictor
@@ -49,10 +49,12 @@ def assemble(
     held_out = rowwise.held_out()
     over_a = adaptation = None
     if 0 < len(plain := [trial for trial in pool if trial.baseline]) < len(pool):
-        over_a = gain(metric, ledger.y, held_out, cross_fit(plain, 0).held_out(like=rowwise), split.unit, split.block)
+        of_a = cross_fit(plain, 0).held_out(like=rowwise)
+        over_a = gain(metric, ledger.y, held_out, of_a, split.unit, split.block)
+        if over_a.gain < 0:
+            held_out = with_fallback(metric, ledger.y, held_out, of_a, split.unit, split.block)
         if over_a.verdict == "hurt" and (shippable := [trial for trial in plain if ledger.has_weights(trial.id)]):
             pool, rowwise = shippable, cross_fit(shippable, 0)
-            held_out = rowwise.held_out()
     ensembles: dict[Use, Ensemble] = {"rowwise": rowwise.best()}
 
     tensors, refiner = {"moments": torch.stack(channel_moments(run.rows.x[:: 1 + run.rows.x.numel() // 2**20]))}, None

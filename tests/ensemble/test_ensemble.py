@@ -9,7 +9,7 @@ from scipy import special, stats
 from sklearn import metrics
 
 from autobayes.ensemble.crossfit import CrossFit, block_losses, shortlist
-from autobayes.ensemble.estimate import gain, score
+from autobayes.ensemble.estimate import gain, score, with_fallback
 from autobayes.ensemble.metrics import ACCURACY, METRICS
 from autobayes.ensemble.stack import META_LEARNERS
 
@@ -131,3 +131,12 @@ def test_a_trial_that_leaves_the_shortlist_never_returns(trials):
         everything[i] = kept[i] = SimpleNamespace(block_losses=[loss], family=family)
         kept = {j: kept[j] for j in shortlist(kept)}
     assert list(kept) == shortlist(everything)
+
+
+def test_a_block_has_no_say_in_whether_it_falls_back_on_the_baseline():
+    unit = np.repeat(np.arange(10), 20)
+    y, block, baseline = np.zeros(200, int), unit // 2, np.tile([1.0, 0.0], (200, 1))
+    wrong = np.arange(200) % 20 < 4
+    everywhere, in_one_block = (np.eye(2)[rows.astype(int)] for rows in (wrong, block == 0))
+    np.testing.assert_array_equal(with_fallback(ACCURACY, y, everywhere, baseline, unit, block), baseline)
+    np.testing.assert_array_equal(with_fallback(ACCURACY, y, in_one_block, baseline, unit, block), in_one_block)
