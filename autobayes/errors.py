@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import logging
+import re
 import shlex
 import traceback
 from collections.abc import Iterable, Iterator
@@ -32,6 +33,11 @@ class Fault:
 def nearest(name: str, valid: Iterable[str]) -> str:
     """The valid name that is spelled most like `name`."""
     return max(valid, key=lambda other: difflib.SequenceMatcher(None, name.lower(), other.lower()).ratio())
+
+
+def printable(text: str) -> str:
+    """Users' text without control codes, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

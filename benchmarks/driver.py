@@ -32,14 +32,14 @@ def driver_cost(data, rows, split, domain):
     result = Workbench(rows, split, "cpu").attempt(job)
     with tempfile.TemporaryDirectory() as home:
         store = TrialStore(Path(home, "trials.sqlite"))
-        first = Ledger(store, data, split, SearchSettings(), 0, lambda trial: None).record(job, result)
+        first = Ledger(store, data, split, SearchSettings(), 0, lambda *_: None).record(job, result)
         sampler = Sampler(domain, 0)
         points = itertools.cycle([draw(domain, {}, sampler._at_random).point for _ in range(300)])
         copies = [first.model_copy(update={"id": i, "settings": next(points)}) for i in range(1, STORED)]
         with store._transaction() as connection:
             connection.execute(_TRIALS.insert(), [trial.model_dump(mode="json") for trial in copies])
         start = time.perf_counter()
-        ledger = Ledger(store, data, split, SearchSettings(), 0, lambda trial: None)
+        ledger = Ledger(store, data, split, SearchSettings(), 0, lambda *_: None)
         sampler = Sampler(domain, 0, ledger.trials)
         print(f"Resuming {STORED:,} trials: {time.perf_counter() - start:.1f} s")
         start = time.perf_counter()

@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from autobayes.errors import InputError
+from autobayes.errors import InputError, printable
 
 if TYPE_CHECKING:
     from autobayes.ensemble.predictor import Predictor
@@ -77,7 +76,7 @@ def print_table(rows: Iterable[Sequence[str]], headings: Sequence[str] = ()) -> 
     """Cells are shown as they are: no markup or control code in users' text takes effect."""
     table = Table(*headings, box=None, show_header=bool(headings), pad_edge=False)
     for first, *rest in rows:
-        cells = [Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell), overflow="fold") for cell in (first, *rest)]
+        cells = [Text(printable(cell), overflow="fold") for cell in (first, *rest)]
         cells[0].stylize("bold")
         table.add_row(*cells)
     console = Console(width=None if sys.stdout.isatty() else 10_000)

@@ -40,11 +40,15 @@ class NumberFormat(BaseModel, frozen=True):
     """None where training left it open. Such a cell is then refused, unless its file's separator settles it."""
     largest: float | None = None
     """In training. A mark is never taken for thousands if that would give over ten times as much."""
-
     fractions: bool = False
     """Whether training had plain numbers up to 1, so that 20% is 0.2 and not 20."""
     follows_file: bool = False
     """For a model that saved no format: each file's own decimal mark decides, as it did for that model."""
+
+    @classmethod
+    def under(cls, mark: Mark) -> "NumberFormat":
+        """With this as the decimal mark, and the other for thousands."""
+        return cls(comma="thousands") if mark == "." else cls(point="thousands", comma="decimal")
 
     @classmethod
     def for_size(cls, largest: float, *, coarse: bool = False, mark: Mark | None = None) -> "NumberFormat":
@@ -61,7 +65,7 @@ class NumberFormat(BaseModel, frozen=True):
     def in_file(self, separator: str, mark: Mark | None) -> "NumberFormat":
         """In a file with commas between the cells, a point is decimal. With semicolons, a comma is."""
         if self.follows_file and mark == ",":
-            return NumberFormat(point="thousands", comma="decimal")
+            return NumberFormat.under(mark)
         usual = {",": {"point": "decimal"}, ";": {"point": "thousands", "comma": "decimal"}}.get(separator, {})
         return self.model_copy(update={sign: getattr(self, sign) or meaning for sign, meaning in usual.items()})
 
@@ -122,8 +126,7 @@ def decimal_mark(cells: Iterable[str]) -> Mark | None:
 
 def to_numbers(cells: "pd.Series[Any]", mark: Mark = ".") -> Parsed:
     """The cells under a known decimal mark."""
-    meanings: tuple[Meaning, Meaning] = ("decimal", "thousands") if mark == "." else ("thousands", "decimal")
-    return NumberFormat(point=meanings[0], comma=meanings[1]).read(cells)
+    return NumberFormat.under(mark).read(cells)
 
 
 def settle_numbers(
@@ -151,9 +154,7 @@ def settle_numbers(
         if (doubtful := _doubtful(_values(bare, "."), _values(bare, ","))).any():
             if own is None:
                 raise doubtful_number(name, bare[doubtful].iloc[0])
-            formats[name] = (
-                NumberFormat(comma="thousands") if own == "." else NumberFormat(point="thousands", comma="decimal")
-            )
+            formats[name] = NumberFormat.under(own)
         elif (own != mark or "%" in "".join(texts)) and (present := numbers[np.isfinite(numbers)]).size:
             formats[name] = NumberFormat.for_size(np.abs(present).max(), coarse=bool(is_coarse(present)), mark=own)
     return frame, formats

@@ -177,7 +177,7 @@ class Schema(BaseModel, frozen=True):
         return self.model_copy(update={"offsets": dict(zip(narrow.tolist(), level[narrow].tolist(), strict=True))})
 
     def without(self, names: Sequence[str]) -> "Schema":
-        """With some columns or channels no longer read. Offsets must be settled afterwards."""
+        """A schema that skips the named columns or channels. Call it before `with_offsets_for`."""
         if self.modality == "table":
             change: dict[str, Any] = {"columns": tuple(c for c in self.columns if c.name not in names)}
         else:

@@ -1,11 +1,12 @@
 """What all figures share."""
 
 import io
-import re
 import warnings
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+
+from autobayes.errors import printable
 
 PICTURE_SUFFIXES = (".svg", ".png", ".pdf")
 
@@ -16,7 +17,7 @@ def figure(width: float, height: float) -> Figure:
 
 def plain(text: object, most: int = 24) -> str:
     """Users' text as a label: short, with no control codes, and never read as mathematics or left out of a legend."""
-    clean = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", str(text))
+    clean = printable(str(text))
     clean = clean if len(clean) <= most else clean[: most - 1] + "\N{HORIZONTAL ELLIPSIS}"
     return " " * clean.startswith("_") + clean.replace("$", r"\$")
 

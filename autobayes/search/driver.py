@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 import signal
 import threading
 import time
@@ -16,7 +15,7 @@ from autobayes.data.splits import make_split
 from autobayes.ensemble.metrics import ACCURACY, Metric
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.stack import META_LEARNERS
-from autobayes.errors import InputError
+from autobayes.errors import InputError, printable
 from autobayes.nets.nodes import NODES
 from autobayes.ood.detectors import DETECTORS, Chain
 from autobayes.search.assemble import assemble
@@ -170,7 +169,7 @@ def _describe(trial: Trial, metric: Metric) -> str:
 
 
 def _log(folder: RunFolder, line: str) -> None:
-    logger.info(line := re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line))  # Notes quote the user's text.
+    logger.info(line := printable(line))  # Notes quote the user's text.
     _append(folder, line)
 
 

@@ -37,6 +37,10 @@ class Result:
     traceback: str = ""
     worker: str = ""
 
+    @classmethod
+    def failed(cls, seconds: float, fault: Fault) -> "Result":
+        return cls(seconds, error=fault.error, traceback=fault.traceback)
+
 
 class JobSource(Protocol):
     def next(self) -> Job | None:
@@ -58,7 +62,7 @@ class Workbench:
         try:
             recipe, limits = job.candidate.recipe, job.allowance
             if fault := job.candidate.fault:
-                return Result(0, error=fault.error, traceback=fault.traceback)
+                return Result.failed(0, fault)
             split = self.split.shuffled(self.labelled) if job.stage == "random" else self.split
             outcome = run_trial(
                 self.rows, split, recipe, seed=job.seed, allowance=limits, stop=stop, viewer=self.viewer
@@ -68,8 +72,7 @@ class Workbench:
         except GivenUp as error:
             return Result(time.monotonic() - start, error=str(error), stopped=True, starved=isinstance(error, Starved))
         except Exception as error:
-            fault = Fault.of(error)
-            return Result(time.monotonic() - start, error=fault.error, traceback=fault.traceback)
+            return Result.failed(time.monotonic() - start, Fault.of(error))
         return Result(time.monotonic() - start, outcome)
 
 
