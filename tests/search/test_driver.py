@@ -45,7 +45,7 @@ def test_labels_that_only_follow_the_subject_score_at_chance(run):
     # One draw has a standard deviation of 8 points or more, and their mean one of about 4.
     assert 0.38 < np.mean(accuracies) < 0.58
     # The first draw's members are reliably wrong, so a stacker that could invert them would report over 70%.
-    assert max(accuracies) < 0.58
+    assert 0.1 < min(accuracies) <= max(accuracies) < 0.58
     flattered, _ = run(data, "random", trials=2, space="default", split="random")
     assert flattered.manifest.summary.estimate.accuracy > 0.99
     assert not flattered.manifest.summary.unseen_groups

@@ -62,10 +62,11 @@ def test_a_member_that_turns_nan_harms_no_other():
     torch.testing.assert_close(select(spoiled, slice(1, None)), select(sound, slice(1, None)), atol=0, rtol=0)
 
 
-def test_a_censor_lowers_a_fresh_probes_accuracy():
+@pytest.mark.parametrize(("units", "draws", "margin"), [(2, 4, 0.15), (8, 1, 0.07)])
+def test_a_censor_lowers_a_fresh_probes_accuracy(units, draws, margin):
     def probed(censor, seed):
         x, y, s = people(rows=150, seed=seed)
-        point = {"graph": "B", "censor": censor, "weight.censor": 1.0, "latent_size": 2, "length": 2.0}
+        point = {"graph": "B", "censor": censor, "weight.censor": 1.0, "latent_size": units, "length": 2.0}
         rows, split, recipe = prepare(dataset(x, y, s=s), point | GENTLE, replicas=1)
         outcome, seen = run_trial(rows, split, recipe, seed=seed), split.training_rows(0)
         z = Committee(recipe.network, outcome.weights)(rows.x[seen], ("Z",))[0]
@@ -73,9 +74,11 @@ def test_a_censor_lowers_a_fresh_probes_accuracy():
         outside = cross_val_score(KNeighborsClassifier(), z / z.std(0), s[seen]).mean()
         return outside, outcome.measurements.leakage[0].accuracy
 
-    plain, *censored = (np.mean([probed(name, seed) for seed in range(4)], 0) for name in ("none", "adversary", "mmd"))
+    plain, *censored = (
+        np.mean([probed(name, seed) for seed in range(draws)], 0) for name in ("none", "adversary", "mmd")
+    )
     assert plain.min() > 0.7
-    assert (np.array(censored) < plain - 0.15).all()
+    assert (np.array(censored) < plain - margin).all()
 
 
 def test_a_fold_is_untouched_by_the_groups_that_it_holds_out():
