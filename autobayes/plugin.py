@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from autobayes.tasks.task import Task
 
 Value = bool | int | float | str
 
@@ -67,9 +70,16 @@ class Plugin:
     on_request: ClassVar[bool] = False
     """Whether it is so costly that it is used only where a search space names it."""
 
+    tasks: ClassVar[tuple[str, ...] | None] = None
+    """The tasks that it serves, with their subclasses. None stands for all."""
+
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self.options: dict[str, Any] = {name: h.default for name, h in self.hyperparameters.items()} | options
+
+    @classmethod
+    def serves(cls, task: "type[Task]") -> bool:
+        return cls.tasks is None or any(map(task.is_kind_of, cls.tasks))
 
 
 @dataclass(frozen=True)

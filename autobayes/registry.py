@@ -4,10 +4,13 @@ import functools
 import warnings
 from collections.abc import Callable
 from importlib import metadata
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 from autobayes.errors import InputError, listing
 from autobayes.plugin import Component, Plugin
+
+if TYPE_CHECKING:
+    from autobayes.tasks.task import Task
 
 P = TypeVar("P", bound=Plugin)
 C = TypeVar("C", bound=type)
@@ -73,6 +76,15 @@ class Registry(Generic[P]):
 
     def create(self, component: Component, *arguments: Any) -> P:
         return self.get(component.name)(*arguments, **component.options)
+
+    def name_of(self, cls: type) -> str:
+        installed = (name for name, point in self._entry_points.items() if point.value == _path(cls))
+        if names := [name for name, known in self._classes.items() if known is cls] or list(installed):
+            return names[0]
+        raise InputError(f"{cls.__name__} has no name as a {self.kind}. Decorate it with register_{self.kind}(NAME).")
+
+    def serving(self, task: "type[Task]") -> dict[str, type[P]]:
+        return {name: plugin for name, plugin in self.available().items() if plugin.serves(task)}
 
     def available(self) -> dict[str, type[P]]:
         """Every plugin that loads, highest priority first. A broken one warns."""

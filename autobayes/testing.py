@@ -11,24 +11,27 @@ from autobayes.data.building import Roles, build_dataset
 from autobayes.data.dataset import Dataset
 from autobayes.data.measurements import Modality
 from autobayes.data.named import DATASETS, dataset_folder
+from autobayes.data.rows import Rows
 from autobayes.data.samples import Samples
 from autobayes.data.splits import make_split
 from autobayes.ensemble.stack import Stack
-from autobayes.nets.encoders import ENCODERS, FixedEncoder
-from autobayes.nets.inference import initialising
-from autobayes.nets.nodes import NODES
+from autobayes.features.cache import FeatureCache
+from autobayes.graphs.nodes import NODES
+from autobayes.learners.choices import DataProfile
+from autobayes.learners.trial import run_trial
 from autobayes.ood.activations import Activations
 from autobayes.ood.detectors import DETECTORS, Chain
 from autobayes.ood.metrics import auroc
 from autobayes.plugin import Choice, Plugin, Value
 from autobayes.search.candidates import draw
-from autobayes.search.domain import Domain, Traits
 from autobayes.search.kinds import REGISTRIES
+from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.space import Space
-from autobayes.training.batches import as_tensors
-from autobayes.training.committee import Committee
-from autobayes.training.trial import run_trial
-from autobayes.training.views import Viewer
+from autobayes.tasks.classification.task import Classification
+from autobayes.tasks.metric import METRICS
+from autobayes.tasks.objective import Objective
+from autobayes.tasks.task import TASKS
+from autobayes.tensors.noise import initialising
 
 _ROWS = 120
 _SHAPES: dict[Modality, tuple[int, ...]] = {"table": (5,), "signal": (3, 64), "image": (3, 12, 10)}
@@ -39,7 +42,7 @@ def check_plugin(kind: str, name: str, **options: Value) -> None:
     plugin = {registry.kind: registry for registry in REGISTRIES}[kind].get(name)
     for option, hyperparameter in plugin.hyperparameters.items():
         _require(hyperparameter.default in hyperparameter, f"the default of {option!r} lies outside its range")
-    _CHECKS.get(kind, partial(_check_in_networks, given=options))(kind, name, plugin)
+    _CHECKS.get(kind, partial(_check_in_trials, given=options))(kind, name, plugin)
 
 
 def _require(condition: object, fault: str) -> None:
@@ -47,13 +50,17 @@ def _require(condition: object, fault: str) -> None:
         raise AssertionError(fault)
 
 
-def _example(modality: Modality, nuisance: str = "categorical") -> Dataset:
-    """Two classes that differ in level and in loudness, which almost any network can learn."""
+def _example(modality: Modality, nuisance: str = "categorical", task: str = "classification") -> Dataset:
+    """Two labels that differ in level and in loudness, which almost any model can learn."""
     rng = np.random.default_rng(0)
     y, s = np.arange(_ROWS) % 2, np.arange(_ROWS) // 2 % 2
     per_row = y.reshape(-1, *[1] * len(_SHAPES[modality]))
     x = rng.normal(3 * per_row, 0.5 + per_row, (_ROWS, *_SHAPES[modality]))
-    return build_dataset(Samples(x, {"y": y, "s": s}), Roles("y", [f"s:{nuisance}"]))
+    return build_dataset(Samples(x, {"y": y, "s": s}), Roles("y", [f"s:{nuisance}"], task=task))
+
+
+def _first_task(plugin: type[Plugin]) -> str:
+    return next(name for name, task in TASKS.available().items() if plugin.serves(task))
 
 
 def _extremes(kind: str, name: str, plugin: type[Plugin]) -> Iterator[dict[str, Value]]:
@@ -62,37 +69,60 @@ def _extremes(kind: str, name: str, plugin: type[Plugin]) -> Iterator[dict[str, 
             yield {f"{kind}.{name}.{option}": value}
 
 
-def _check_in_networks(kind: str, name: str, plugin: type[Plugin], given: Mapping[str, Value]) -> None:
+def _check_in_trials(kind: str, name: str, plugin: type[Plugin], given: Mapping[str, Value]) -> None:
     kind = getattr(plugin, "stage", kind)
     chosen: dict[str, Value] = {f"{kind}.{name}": True} if kind == "augmentation" else {kind: name}
     chosen |= {f"{kind}.{name}.{option}": value for option, value in given.items()}
     modalities: tuple[Modality, ...] = getattr(plugin, "modalities", ("table",))
     for modality in modalities:
-        _check_training(_example(modality), chosen)
+        _check_training(_example(modality, task=_first_task(plugin)), chosen)
     for options in _extremes(kind, name, plugin):
-        _check_training(_example(modality), options | chosen, learns=False)
+        _check_training(_example(modality, task=_first_task(plugin)), options | chosen, learns=False)
 
 
 def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool = True) -> None:
-    (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
+    (rows, shapes), split = Rows.of(data), make_split(data, "group", 0)
     space = Space(settings={"length": 0.15 if learns else 0.01, "batch_size": 32, "replicas": 1})
-    domain = Domain(space, Traits.of(data, shapes), adaptive="adapter" in point or "alignment" in point)
+    resolved = ResolvedSpace(space, DataProfile.of(data, shapes), adaptive="adapter" in point or "alignment" in point)
     # A signal reaches an augmentation as it is only through an encoder that takes no front end.
     raw = data.schema.modality == "signal" and any(name.startswith("augmentation") for name in point)
     usual: dict[str, Value] = {"graph": "Es", "prior": "learned", "encoder": "conv1d" if raw else "dense"}
-    if ("encoder" in point and issubclass(ENCODERS.get(str(point["encoder"])), FixedEncoder)) or "solver" in point:
-        usual["graph"] = "A"
-    recipe = draw(domain, usual | dict(point)).recipe
+    recipe = draw(resolved, usual | dict(point)).recipe
+    _require(recipe.learner == point.get("learner", recipe.learner), "it does not read the data that it says it does")
     before = torch.get_rng_state()
     outcome = run_trial(rows, split, recipe, seed=0)
     _require(torch.equal(before, torch.get_rng_state()), "it draws from torch's global generator, not the given one")
     if learns:
-        accuracy = (outcome.predictions.argmax(1) == data.y[split.rows]).mean()
-        _require(accuracy > 0.75, f"on its defaults, a network scored {accuracy:.0%} on an easy {data.schema.modality}")
-    committee = Committee(recipe.network, outcome.weights)
-    (group := Viewer(rows.x[:8]))(recipe.view)
-    together, alone = (committee(Viewer(rows.x[:n], None, group.summaries)(recipe.view))[:, :1] for n in (8, 1))
+        task, y = data.task, data.y[split.rows]
+        right = np.mean(np.abs(task.values(task.point(outcome.predictions)) - task.values(y)) < 0.5)
+        _require(right > 0.75, f"on its defaults, a model scored {right:.0%} on an easy {data.schema.modality}")
+    fitted, batch = recipe.load(data.task, outcome.weights.shipped, split.n_folds), rows.take(slice(8)).x
+    summary = fitted.condition(FeatureCache(batch))
+    together, alone = (fitted.predict(FeatureCache(batch[:n]), summary)[:, :1] for n in (8, 1))
     _require(torch.allclose(together, alone, atol=1e-4), "a prediction depends on the other rows of its batch")
+
+
+def _check_task(kind: str, name: str, plugin: type[Plugin]) -> None:
+    data = _example("table", task=name)
+    _check_training(data, {"graph": "B-mix", "length": 1.0})
+    for objective in Objective.of(data.task).reported:
+        _require(np.isfinite(objective.score(data.y, data.task.guess(data.y))), "its metrics cannot score its `guess`")
+    _require(
+        type(data.task).model_validate_json(data.task.model_dump_json()) == data.task, "its fields do not survive JSON"
+    )
+
+
+def _check_metric(kind: str, name: str, plugin: type[Plugin]) -> None:
+    data, metric = _example("table", task=_first_task(plugin)), METRICS.get(name)()
+    head, y = data.task.head, data.y
+    truth = head.embed(torch.from_numpy(y)).expand(-1, head.width).numpy()
+    right, wrong = (Objective(data.task, metric).score(y, p) for p in (truth, np.roll(truth, 1, 0)))
+    _require(metric.sign * right > metric.sign * wrong, "`greater_is_better` does not match its scores")
+    _require(metric.bounds[0] <= min(right, wrong) <= max(right, wrong) <= metric.bounds[1], "it leaves its `bounds`")
+    _require(
+        not metric.is_aim or 0 <= metric.error(y, truth) < metric.error(y, np.roll(truth, 1, 0)),
+        "`error` must be at least 0, and less for the better",
+    )
 
 
 def _check_node(kind: str, name: str, plugin: type[Plugin]) -> None:
@@ -113,7 +143,7 @@ def _check_node(kind: str, name: str, plugin: type[Plugin]) -> None:
         _require(node.divergence(parameters, parameters).abs().max() < 1e-5, "`divergence` from itself must be 0")
         from_standard = node.divergence(parameters, torch.zeros(node.n_parameters))
         _require(from_standard.shape == (6,) and from_standard.min() >= 0, "`divergence` must be >= 0 for each row")
-        _check_in_networks("latent", name, plugin, {})
+        _check_in_trials("latent", name, plugin, {})
     if "nuisance" in node.roles:
         data = _example("table", name)
         partly_known = replace(data.nuisances[0], codes=np.where(np.arange(_ROWS) < 9, -1, data.nuisances[0].codes))
@@ -125,7 +155,7 @@ def _check_meta_learner(kind: str, name: str, plugin: type[Plugin]) -> None:
         labels = torch.randint(3, (300,))
         skill = torch.linspace(3, 0, 12)[:, None]
         posteriors = (torch.randn(300, 12, 3) + skill * torch.nn.functional.one_hot(labels)[:, None]).softmax(-1)
-        stack, loaded = Stack(name, 12, 3), Stack(name, 12, 3)
+        stack, loaded = (Stack(Classification(classes=(0, 1, 2)), name, 12) for _ in range(2))
         stack.learner.fit(posteriors, labels)
     p = stack.eval()(posteriors)
     _require((p.argmax(1) == labels).float().mean() > 0.9, "it is worse than its best member")
@@ -166,6 +196,8 @@ def _check_dataset(kind: str, name: str, plugin: type[Plugin]) -> None:
 
 
 _CHECKS: dict[str, Callable[[str, str, type[Plugin]], None]] = {
+    "task": _check_task,
+    "metric": _check_metric,
     "node": _check_node,
     "meta_learner": _check_meta_learner,
     "detector": _check_detector,

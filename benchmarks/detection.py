@@ -16,9 +16,10 @@ from joblib import Memory, Parallel, delayed
 
 from autobayes import AutoBayesClassifier, Samples
 from autobayes.data.named import dataset_folder
-from autobayes.ensemble.detection import compare, detectors_for, read
-from autobayes.ensemble.metrics import METRICS, calibration_error
-from autobayes.training.batches import shared_tensor
+from autobayes.ood.comparison import compare, detectors_for, read
+from autobayes.tasks.classification.charts import calibration_error
+from autobayes.tasks.metric import METRICS
+from autobayes.tensors.state import shared_tensor
 from benchmarks.protocol import markdown
 
 RESNET = {"encoder": "resnet18", "encoder.resnet18.channels": 16}

@@ -9,18 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from autobayes.data.splits import make_split
+from autobayes.learners.choices import DataProfile
 from autobayes.search.candidates import draw
-from autobayes.search.domain import Domain, Traits
 from autobayes.search.executor import InProcess, Job, Workbench
 from autobayes.search.ledger import Ledger
 from autobayes.search.ray_executor import OnRay
 from autobayes.search.ray_session import ray_session
+from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.sampler import Sampler
 from autobayes.search.settings import SearchSettings
 from autobayes.search.space import load_space
 from autobayes.store.database import _TRIALS, TrialStore
-from autobayes.training.batches import as_tensors
-from autobayes.training.schedule import Allowance
+from autobayes.training.schedule import TimeBudget
 from benchmarks.protocol import dataset
 from benchmarks.throughput import Repeats
 
@@ -28,7 +28,7 @@ STORED, TIMED = 10_000, 100
 
 
 def driver_cost(data, rows, split, domain):
-    job = Job(0, "full", draw(domain, {"graph": "B"}), 0, Allowance())
+    job = Job(0, "full", draw(domain, {"graph": "B"}), 0, TimeBudget())
     result = Workbench(rows, split, "cpu").attempt(job)
     with tempfile.TemporaryDirectory() as home:
         store = TrialStore(Path(home, "trials.sqlite"))
@@ -75,7 +75,7 @@ def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
     data = dataset("stress")
     (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
-    domain = Domain(load_space("default"), Traits.of(data, shapes))
+    domain = ResolvedSpace(load_space("default"), DataProfile.of(data, shapes))
     driver_cost(data, rows, split, domain)
     candidate = draw(domain, {"graph": "B"})
     here = rate(InProcess("cpu", 1, threading.Event(), in_order=False), rows, split, candidate)

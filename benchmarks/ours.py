@@ -8,11 +8,10 @@ import numpy as np
 import safetensors.torch
 
 import autobayes
+from autobayes.features.cache import FeatureCache
+from autobayes.learners.learner import Recipe
+from autobayes.learners.trial import TrialWeights
 from autobayes.store.database import TrialStore
-from autobayes.training.batches import shared_tensor
-from autobayes.training.committee import Committee
-from autobayes.training.trial import Recipe
-from autobayes.training.views import Viewer
 from benchmarks.protocol import load, test_rows
 
 SPACES = {"autobayes": "{}", "only_a": "{graphs: [A], settings: {augmentation.offset: false}}"}
@@ -39,14 +38,14 @@ def adapted_accuracy(model, x, y, s, calibrations):
 
 
 def best_trial_accuracy(model, run, x, y):
-    trial = next(trial for trial in model.trials_ if not trial.adaptive)
-    recipe, weights = (
-        Recipe.model_validate(trial.recipe),
-        TrialStore(run / "trials.sqlite").tensors(trial.id, "weights"),
+    trial, predictor = next(trial for trial in model.trials_ if not trial.adaptive), model.predictor_
+    weights = TrialWeights.from_flat(
+        safetensors.torch.load(TrialStore(run / "trials.sqlite").tensors(trial.id, "weights"))
     )
-    rows = Viewer(shared_tensor(model.predictor_.manifest.inputs.encode(x)))(recipe.view)
-    p = Committee(recipe.network, safetensors.torch.load(weights)).predict(rows).mean(0)
-    return (model.classes_[p.argmax(1)] == y).mean()
+    fitted = Recipe.model_validate(trial.recipe).load(
+        predictor.manifest.task, weights.shipped, predictor.manifest.n_folds
+    )
+    return (model.classes_[fitted.predict(FeatureCache(predictor.encode(x))).mean(0).argmax(1)] == y).mean()
 
 
 def run_ours(cell, scratch):

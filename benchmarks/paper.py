@@ -10,7 +10,6 @@ import safetensors.numpy
 
 from autobayes.data.splits import make_split
 from autobayes.ensemble.crossfit import CrossFit
-from autobayes.ensemble.metrics import ACCURACY
 from autobayes.search.driver import search
 from autobayes.search.settings import SearchSettings
 from autobayes.search.space import load_space

@@ -8,14 +8,13 @@ import torch
 from autobayes.data.building import Roles, build_dataset
 from autobayes.data.samples import Samples
 from autobayes.data.splits import make_split
+from autobayes.learners.choices import DataProfile
 from autobayes.search.candidates import draw
-from autobayes.search.domain import Domain, Traits
+from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.space import Space
-from autobayes.training.batches import as_tensors
-from autobayes.training.hardware import prepare_thread
+from autobayes.tensors.hardware import prepare_thread
 from autobayes.training.schedule import Schedule
 from autobayes.training.trainer import train
-from autobayes.training.trial import build_members
 from benchmarks.detection import cifar
 from benchmarks.protocol import load, markdown
 
@@ -39,7 +38,7 @@ CASES = [
 def milliseconds(data, point, steps):
     """The fastest of three runs."""
     (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
-    recipe = draw(Domain(Space(), Traits.of(data, shapes)), {"graph": "A"} | point).recipe
+    recipe = draw(ResolvedSpace(Space(), DataProfile.of(data, shapes)), {"graph": "A"} | point).recipe
     times = []
     for _ in range(3):
         networks, feeds = build_members(rows, [split.training_rows(f) for f in range(split.n_folds)], recipe, 0)

@@ -5,7 +5,7 @@ import torch
 from autobayes_plugins.augmentations.mixing import NeuralStyleMix, PixMix, StyleMix
 from sklearn.datasets import load_sample_images
 
-from autobayes.report.figures import figure
+from autobayes.figures import figure
 
 SIDE, SHOWN = 48, 8
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from autobayes.report.figures import encoded, figure
+from autobayes.figures import encoded, figure
 from benchmarks.peers.harness import PLAIN
 from benchmarks.protocol import REFERENCE, markdown
 

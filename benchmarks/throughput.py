@@ -13,16 +13,15 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
+from autobayes.data.rows import Batch
 from autobayes.data.splits import make_split
+from autobayes.learners.choices import DataProfile
 from autobayes.nets.censors import Evidence
-from autobayes.nets.network import Batch
 from autobayes.search.candidates import draw
-from autobayes.search.domain import Domain, Traits
 from autobayes.search.executor import InProcess, Job
+from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.space import load_space
-from autobayes.training.batches import as_tensors, take
-from autobayes.training.schedule import Allowance
-from autobayes.training.trial import build_members
+from autobayes.training.schedule import TimeBudget
 from benchmarks.protocol import dataset
 
 
@@ -63,7 +62,7 @@ def plain_loop(rows, split, recipe, steps):
 
 class Repeats:
     def __init__(self, candidate, count):
-        self.jobs = (Job(i, "full", candidate, i, Allowance()) for i in range(count))
+        self.jobs = (Job(i, "full", candidate, i, TimeBudget()) for i in range(count))
 
     def next(self):
         return next(self.jobs, None)
@@ -98,7 +97,7 @@ def main():
     for name in arguments.sets:
         data = dataset(name)
         (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
-        domain = Domain(load_space("default"), Traits.of(data, shapes))
+        domain = ResolvedSpace(load_space("default"), DataProfile.of(data, shapes))
         epoch = len(split.training_rows(0))
         for graph in ("A", "B", "Ez"):
             candidate = draw(domain, {"graph": graph})

@@ -1,4 +1,4 @@
-"""Linear discriminant analysis."""
+"""Linear discriminant analysis, and ridge regression."""
 
 from typing import ClassVar
 
@@ -32,6 +32,21 @@ class Discriminant(Solver):
         weight[present] = directions
         bias[present] = (counts / len(labels)).log() - (directions * (means / 2 + centre)).sum(1)
         return weight, bias
+
+
+class Ridge(Solver):
+    """Least squares, with a penalty that is a share of the features' mean variance. The variance is one number."""
+
+    tasks = ("regression",)
+    hyperparameters: ClassVar[Hyperparameters] = {"penalty": Range(1e-5, 30.0, 0.1, log=True)}
+
+    def solve(self, features: Tensor, labels: Tensor, n_classes: int) -> tuple[Tensor, Tensor]:
+        centre, level = features.mean(0), labels.mean()
+        scaled, targets = (values / len(labels) ** 0.5 for values in (features - centre, labels - level))
+        ridge = self.options["penalty"] * scaled.square().sum(0).mean() + 1e-12
+        slopes = _ridge_solve(scaled, ridge, scaled.T @ targets[:, None])[:, 0]
+        variance = (targets - scaled @ slopes).square().sum().clamp(min=1e-12)
+        return torch.stack([slopes, 0 * slopes]), torch.stack([level - slopes @ centre, variance.log()])
 
 
 def _ridge_solve(a: Tensor, ridge: Tensor, b: Tensor) -> Tensor:

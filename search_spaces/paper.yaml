@@ -16,7 +16,7 @@ settings:
   dropout: 0
   smoothing: 0
   scaling: standard
-  solver: none
+  learner: network
   weight: {estimator: 0.01, reconstruction: 0.01, divergence: 0.01, censor: 0.01}
   optimizer: adamw
   optimizer.adamw: {learning_rate: 0.001, weight_decay: 0}

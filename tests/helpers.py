@@ -7,11 +7,11 @@ from autobayes.data.samples import Samples
 from autobayes.data.splits import make_split
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.genome import Genome
+from autobayes.learners.choices import DataProfile
 from autobayes.plugin import Choice
 from autobayes.search.candidates import draw
-from autobayes.search.domain import Domain, Traits
+from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.space import Space
-from autobayes.training.batches import as_tensors
 
 
 def people(groups=6, rows=40, seed=0):
@@ -36,7 +36,7 @@ def dataset(x, y, measurements=None, **nuisances):
 def prepare(data, point, **settings):
     """The rows, the split and the recipe of one trial."""
     rows, shapes = as_tensors(data)
-    domain = Domain(Space(settings=settings), Traits.of(data, shapes))
+    domain = ResolvedSpace(Space(settings=settings), DataProfile.of(data, shapes))
     return rows, make_split(data, "group", 0), draw(domain, point).recipe
 
 

@@ -10,11 +10,11 @@ import pytest
 
 import autobayes
 from autobayes.search import driver
-from autobayes.search.domain import Domain
 from autobayes.search.kinds import REGISTRIES
+from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.space import load_space
 from tests.helpers import people, people_table, recordings
-from tests.search.test_space import traits
+from tests.search.test_space import profile
 
 DOCS = Path(__file__).parents[1] / "docs"
 PAGES = ["../README.md", *sorted(path.name for path in DOCS.glob("*.md"))]
@@ -104,7 +104,7 @@ def test_the_plugin_example_registers_and_conforms(scratch_plugins):
 
 def test_the_example_space_loads(tmp_path):
     (path := tmp_path / "space.yaml").write_text(blocks("spaces.md", "yaml")[0])
-    domain = Domain(load_space(str(path)), traits())
+    domain = ResolvedSpace(load_space(str(path)), profile())
     assert (domain.open["width"].values, len(domain.portfolio)) == ((128,), 2)
 
 

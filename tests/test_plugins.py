@@ -12,7 +12,7 @@ import torch
 
 import autobayes
 from autobayes import registry
-from autobayes.nets.nodes import NODES
+from autobayes.graphs.nodes import NODES
 from autobayes.search.kinds import REGISTRIES
 from autobayes.testing import check_plugin
 from tests.helpers import people

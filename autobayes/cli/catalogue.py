@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from autobayes.cli.common import DataDir, Json, Plugins, import_plugins, print_json, print_table
+from autobayes.cli.common import DataDir, Json, Plugins, print_json, print_table
+from autobayes.importing import import_plugins
 
 
 def datasets(data_dir: DataDir = None, plugin: Plugins = None, as_json: Json = False) -> None:

@@ -1,6 +1,5 @@
 """Options and output that commands share."""
 
-import importlib
 import json
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,13 +13,14 @@ from rich.table import Table
 from rich.text import Text
 
 from autobayes.errors import InputError, printable
+from autobayes.importing import import_plugins
 
 if TYPE_CHECKING:
     from autobayes.ensemble.predictor import Predictor
     from autobayes.store.folder import RunFolder
     from autobayes.store.outputs import Outputs
 
-Run = Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]
+RunPath = Annotated[Path, typer.Argument(help="A run folder.", show_default=False)]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 DataDir = Annotated[Path | None, typer.Option(help="Where named data sets live, in place of AUTOBAYES_DATA.")]
 AdaptBy = Annotated[
@@ -28,23 +28,9 @@ AdaptBy = Annotated[
     typer.Option(metavar="COL", help="Adapt to each group of this column, from its rows, before predicting."),
 ]
 Plugins = Annotated[
-    list[str] | None, typer.Option("--plugin", metavar="MODULE", help="A module to import for its plugins.")
+    list[str] | None,
+    typer.Option("--plugin", metavar="MODULE", help="A module to import, for its plugins or your own models."),
 ]
-
-
-def import_plugins(modules: Iterable[str] | None) -> list[Path]:
-    """Import installed modules, or files by their path or their name in the current folder. Gives their files."""
-    files = []
-    for module in modules or ():
-        path = Path(module)
-        sys.path.append(str(path.parent.resolve()))
-        try:
-            files.append(importlib.import_module(path.name.removesuffix(".py")).__file__)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"Cannot import the plugin module {module!r}: {error!r}.") from None
-    return [Path(file) for file in files if file]
 
 
 def open_run(run: Path, plugins: Iterable[str] | None) -> tuple["RunFolder", "Predictor", "Outputs"]:

@@ -53,7 +53,7 @@ def _show(name: str, variables: Variables, out: Path | None, as_json: bool) -> N
     design = parse_design(graph, variables)
     name = name if name in POINTS else name_of(design)
     if out:
-        from autobayes.report.figures import encoded
+        from autobayes.figures import encoded
         from autobayes.store.outputs import Outputs
 
         Outputs().write(out, encoded(draw(design, name), out.suffix))

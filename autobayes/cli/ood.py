@@ -11,7 +11,7 @@ from autobayes.cli.common import (
     DataDir,
     Json,
     Plugins,
-    Run,
+    RunPath,
     about,
     open_run,
     print_json,
@@ -31,7 +31,7 @@ _COLUMNS = {
 
 
 def ood(
-    run: Run,
+    run: RunPath,
     out_of: Annotated[list[str], Option(metavar="FILE|NAME", help="Rows that are known to be unusual.")],
     usual: Annotated[
         Path | None, Option("--in", help="Usual rows of new groups.", show_default="the test part, or held-out rows")
@@ -48,9 +48,9 @@ def ood(
     from autobayes.data.named import DATASETS, dataset_folder
     from autobayes.data.samples import Samples
     from autobayes.ensemble.applying import read_for
-    from autobayes.ensemble.detection import Reading, compare, detectors_for, held_out_reading, read
-    from autobayes.report.detection import draw_detection
-    from autobayes.report.figures import PICTURE_SUFFIXES, encoded
+    from autobayes.figures import PICTURE_SUFFIXES, encoded
+    from autobayes.ood.comparison import Reading, compare, detectors_for, held_out_reading, read
+    from autobayes.ood.figure import draw_detection
 
     folder, predictor, outputs = open_run(run, plugin)
     manifest, named = predictor.manifest, DATASETS.available()
@@ -58,7 +58,7 @@ def ood(
         outputs.check(plot, PICTURE_SUFFIXES)
     if absent := [name for name in out_of if name not in named and not Path(name).exists()]:
         raise InputError(f"{absent[0]!r} is neither a file nor one of the named sets: {listing(named, 20)}.")
-    detectors = detectors_for(predictor, detector or ())
+    detectors = detectors_for(predictor.ood, detector or ())
 
     def of_named_set(name: str) -> Samples:
         return named[name]().load(dataset_folder(name, data_dir), "test" if named[name].has_test_part else "train")
@@ -75,7 +75,7 @@ def ood(
     elif manifest.source.dataset in named and named[manifest.source.dataset].has_test_part:
         ours = reading(manifest.source.dataset, is_named=True, is_usual=True)
     else:
-        ours = held_out_reading(predictor, detectors)
+        ours = held_out_reading(predictor.ood, detectors)
         print(
             "The usual rows are the search's held-out ones, which set the threshold. --in gives others.",
             file=sys.stderr,
@@ -96,4 +96,4 @@ def ood(
     if plot or os.access(folder.path, os.W_OK):
         plot = plot or folder.path / "ood.svg"
         outputs.write(plot, encoded(draw_detection(ours, theirs), plot.suffix))
-        print(f"Drew the entropies and activations in {plot}", file=sys.stderr)
+        print(f"Drew the answers and activations in {plot}", file=sys.stderr)

@@ -39,8 +39,8 @@ def show_progress(budget: float, trials: int | None, started: float) -> Iterator
     def status() -> Table:
         elapsed = time.monotonic() - origin
         leader = "training model A"
-        if best and best[0].accuracy:
-            leader = f"best accuracy {best[0].accuracy:.2%}: {best[0].title}"
+        if best and best[0].shown:
+            leader = f"best {best[0].outcome}: {best[0].title}"
         line = Table.grid(padding=(0, 2))
         line.add_row(
             ProgressBar(1, max(elapsed / budget, done / (trials or math.inf)), width=24),

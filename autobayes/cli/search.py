@@ -7,8 +7,9 @@ from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
-from autobayes.cli.common import DataDir, Json, Plugins, about, import_plugins, print_json, print_table
+from autobayes.cli.common import DataDir, Json, Plugins, about, print_json, print_table
 from autobayes.errors import InputError
+from autobayes.importing import import_member, import_plugins
 
 
 def search(
@@ -18,6 +19,10 @@ def search(
     ] = None,
     dataset: Annotated[str | None, Option(metavar="NAME", help="A named data set, in place of a file.")] = None,
     label: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
+    task: Annotated[
+        str | None,
+        Option(help="classification or regression.", show_default="regression if the label has fractions"),
+    ] = None,
     nuisance: Annotated[
         list[str] | None,
         Option(metavar="COL[:TYPE]", help="A column such as subject or site. The first one is held out."),
@@ -43,16 +48,28 @@ def search(
     seed: Annotated[int, Option(help="Seeds the folds, the sampler and the networks.")] = 0,
     space: Annotated[str, Option(help="quick, default, paper, exhaustive, or a YAML file.")] = "default",
     latents: Annotated[int | None, Option(help="Latent nodes, in place of the space's number.")] = None,
-    metric: Annotated[str, Option(help="accuracy, balanced_accuracy, macro_f1, auroc or log_loss.")] = "accuracy",
+    member: Annotated[
+        list[str] | None,
+        Option(
+            metavar="MODULE:NAME", help="Your own scikit-learn estimator or torch module, to run on the same folds."
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        Option(
+            help="accuracy, balanced_accuracy, macro_f1, auroc or log_loss; for a number, rmse, mae or r2.",
+            show_default="accuracy, or rmse",
+        ),
+    ] = None,
     split: Annotated[str, Option(help="Hold out whole groups (group) or rows (random).")] = "group",
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     gpus_per_trial: Annotated[float, Option(help="1, or a fraction to share each GPU among trials.")] = 1.0,
-    ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="Run the trials on Ray Tune.")] = None,
+    ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="RunPath the trials on Ray Tune.")] = None,
     data_dir: DataDir = None,
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Search graphs, stack the best, and estimate accuracy on new groups. The same command resumes."""
+    """Search graphs, stack the best, and estimate the score on new groups. The same command resumes."""
     started = time.monotonic()
     if (file is None) == (dataset is None):
         raise InputError("Give either a FILE with --label, or --dataset NAME. `autobayes datasets` lists the names.")
@@ -66,10 +83,14 @@ def search(
     from autobayes.data.source import Source
     from autobayes.report.text import summary_lines
     from autobayes.search import driver
-    from autobayes.search.settings import SearchSettings, validated
+    from autobayes.search.settings import SearchSettings
+    from autobayes.settings import validated
     from autobayes.store.folder import RunFolder
 
     modules = import_plugins(plugin)
+    members = [import_member(text) for text in member or ()]
+    homes = [text.rpartition(":")[0] for text in member or ()]
+    modules += import_plugins(homes)
     options = {"budget": budget, "trials": trials, "seed": seed, "space": space, "latents": latents}
     hardware = {"device": device, "gpus_per_trial": gpus_per_trial, "ray": ray}
     settings = validated(SearchSettings, options | hardware | {"metric": metric, "split": split, "adapt": adapt})
@@ -84,6 +105,8 @@ def search(
         window,
         stride,
         keep or (),
+        task,
+        settings.metric,
     )
     home = file or dataset_folder(str(dataset), data_dir)
     with about(file):
@@ -94,7 +117,9 @@ def search(
     origin = Source.of(home, folder.path, [*modules, *filter(Path.is_file, [Path(space)]), *samples.files], dataset)
     del samples  # They may be as large as the data.
     with show_progress(settings.budget, settings.trials, started) as on_trial:
-        predictor = driver.search(data, settings, folder, started=started, source=origin, on_trial=on_trial)
+        predictor = driver.search(
+            data, settings, folder, members=members, started=started, source=origin, on_trial=on_trial
+        )
     summary = predictor.manifest.summary
     if as_json:
         print_json(summary.model_dump(mode="json") | {"run": str(folder.path)})
@@ -110,11 +135,11 @@ def search(
             "predictions.csv",
         ]
     following += ["--adapt-by", str(summary.nuisance)] * ("adapted" in predictor.manifest.ensembles)
-    following += [word for module in plugin or () for word in ("--plugin", module)]
+    naming = [word for module in dict.fromkeys([*(plugin or ()), *homes]) for word in ("--plugin", module)]
     print()
     print_table(summary_lines(summary))
-    print(f"\nNext: {shlex.join(['autobayes', *following])}")
-    print(f"  or: {shlex.join(['autobayes', 'report', str(folder.path)])}")
+    print(f"\nNext: {shlex.join(['autobayes', *following, *naming])}")
+    print(f"  or: {shlex.join(['autobayes', 'report', str(folder.path), *naming])}")
 
 
 def _measurements(options: list[str]) -> dict[str, list[str]]:

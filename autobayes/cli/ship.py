@@ -9,7 +9,7 @@ from autobayes.cli.common import (
     DataDir,
     Json,
     Plugins,
-    Run,
+    RunPath,
     about,
     open_run,
     print_json,
@@ -18,7 +18,7 @@ from autobayes.cli.common import (
 
 
 def report(
-    run: Run,
+    run: RunPath,
     out: Annotated[Path | None, Option(help="The HTML file to write.", show_default="RUN/report.html")] = None,
     figures: Annotated[Path | None, Option(metavar="FOLDER", help="Also save each figure here, as SVG.")] = None,
     plugin: Plugins = None,
@@ -35,7 +35,7 @@ def report(
 
 
 def export(
-    run: Run,
+    run: RunPath,
     out: Annotated[Path | None, Option(help="The ONNX file to write.", show_default="RUN/model.onnx")] = None,
     distill: Annotated[bool, Option("--distill", help="Write one small network that imitates the ensemble.")] = False,
     data: Annotated[
@@ -46,10 +46,11 @@ def export(
     plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
-    """Write one ONNX file from raw input to class probabilities, once it is shown to give the same answers."""
+    """Write one ONNX file from raw input to predictions, once it is shown to give the same answers."""
     from autobayes.data.named import DATASETS, dataset_folder
     from autobayes.ensemble.applying import read_for
     from autobayes.export import exporting
+    from autobayes.report.text import distillation_lines
 
     folder, predictor, outputs = open_run(run, plugin)
     outputs.check(out := out or folder.path / "model.onnx", (".onnx",))
@@ -72,26 +73,10 @@ def export(
         ("Wrote", f"{out}, {result.bytes / 1000:,.0f} kB"),
         ("Input", f"x: {result.input_type} of shape (rows, {shape}), in the data's own units"),
         *([("Columns", ", ".join(result.columns))] if result.columns else []),
-        ("Output", "probabilities, in the order of the labels in the file's metadata"),
+        ("Output", f"{', '.join(result.outputs)}, which the file's metadata describes"),
         (
             "Checked",
             f"onnxruntime differs by at most {result.largest_difference:.1e} on {result.checked_rows} {kind} rows",
         ),
     ]
-    if loss := result.distillation:
-        lines.append(
-            ("Agreement", f"{loss.agreement:.1%} with the ensemble, on {loss.rows} rows held out from a sibling")
-        )
-        if loss.accuracy is not None and loss.ensemble_accuracy is not None:
-            points = 100 * (loss.accuracy - loss.ensemble_accuracy)
-            lines.append(
-                (
-                    "Accuracy on unseen groups",
-                    f"{loss.accuracy:.1%}, against the ensemble's {loss.ensemble_accuracy:.1%} ({points:+.1f} points)",
-                )
-            )
-        else:
-            lines.append(
-                ("On held-out folds", "not measured: that needs the training rows, with their labels and groups")
-            )
-    print_table(lines)
+    print_table(lines + (distillation_lines(result.distillation) if result.distillation else []))

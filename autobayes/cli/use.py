@@ -11,7 +11,7 @@ from autobayes.cli.common import (
     DataDir,
     Json,
     Plugins,
-    Run,
+    RunPath,
     about,
     open_run,
     print_json,
@@ -21,30 +21,30 @@ from autobayes.errors import InputError
 
 
 def predict(
-    run: Run,
-    file: Annotated[Path, Argument(help="Rows to classify.", show_default=False)],
+    run: RunPath,
+    file: Annotated[Path, Argument(help="Rows to predict.", show_default=False)],
     out: Annotated[Path | None, Option(help="The CSV file to write.", show_default="standard output")] = None,
     adapt_by: AdaptBy = None,
     plugin: Plugins = None,
 ) -> None:
-    """Write each row's prediction, confidence, class probabilities, and how unusual it is."""
+    """Write each row's prediction, its class probabilities or its 90% interval, and how unusual it is."""
     from autobayes.data.conforming import remarks_on
-    from autobayes.ensemble.applying import adaptation_notes, check_adaptable, conformed, probabilities, read_for
+    from autobayes.ensemble.applying import adaptation_notes, check_adaptable, predictions, read_for
     from autobayes.report.predictions import predictions_csv
 
     _, predictor, outputs = open_run(run, plugin)
     manifest = predictor.manifest
     check_adaptable(manifest, adapt_by)
     with about(file):
-        samples = conformed(read_for(manifest, file, adapt_by), manifest, adapt_by)
+        samples = manifest.conformed(read_for(manifest, file, adapt_by), adapt_by)
     outputs = outputs.having_read(samples.files)
     if out:
         outputs.check(out)
     with about(file):
-        p, scores = probabilities(predictor, samples, adapt_by), predictor.watch.scores(samples.x)
+        p, scores = predictions(predictor, samples, adapt_by), predictor.ood.scores(predictor.encode(samples.x))
     for note in (*adaptation_notes(manifest, adapt_by), *remarks_on(samples, manifest.inputs)):
         print(note, file=sys.stderr)
-    content = predictions_csv(p, manifest.classes, scores, manifest.guard.threshold, samples.index)
+    content = predictions_csv(manifest.task.columns(p), scores, manifest.ood.threshold, samples.index)
     if out is None:
         print(content.decode(), end="")
         return
@@ -53,7 +53,7 @@ def predict(
 
 
 def evaluate(
-    run: Run,
+    run: RunPath,
     file: Annotated[Path | None, Argument(help="Labelled rows.", show_default="the named set's test part")] = None,
     adapt_by: AdaptBy = None,
     data_dir: DataDir = None,
@@ -62,7 +62,7 @@ def evaluate(
 ) -> None:
     """Score the ensemble on labelled rows."""
     from autobayes.data.named import DATASETS, dataset_folder
-    from autobayes.ensemble import evaluation
+    from autobayes.ensemble import scoring
     from autobayes.ensemble.applying import check_adaptable, read_for
     from autobayes.report.text import evaluation_lines
 
@@ -77,7 +77,7 @@ def evaluate(
     else:
         raise InputError("This run's data has no test part. Give a FILE of labelled rows.")
     with about(file):
-        result = evaluation.evaluate(predictor, samples, adapt_by)
+        result = scoring.evaluate(predictor, samples, adapt_by)
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:
@@ -85,11 +85,11 @@ def evaluate(
 
 
 def leaderboard(
-    run: Run,
+    run: RunPath,
     top: Annotated[int | None, Option(min=1, help="Show only this many.")] = None,
     as_json: Json = False,
 ) -> None:
-    """List the trials by their loss, best first: the metric's error plus half the Brier score.
+    """List the trials by their loss, best first. For classes, that is the metric's error plus half the Brier score.
 
     Leakage is the accuracy with which a probe reads the group from a latent.
     """
@@ -98,7 +98,7 @@ def leaderboard(
     from autobayes.store.records import ranked
 
     folder = RunFolder(run)
-    metric = folder.identity()["metric"]
+    folder.identity()
     trials = ranked(TrialStore(folder.database).trials())[:top]
     if as_json:
         print_json(
@@ -108,13 +108,13 @@ def leaderboard(
             ]
         )
         return
+    titles = dict.fromkeys(title for t in trials for title in t.shown)
     rows = [
         {
             "id": str(t.id),
             "status": "screened" if (t.stage, t.status) == ("screen", "finished") else t.status,
             "loss": f"{t.loss:.4f}" if t.block_losses else "",
-            "accuracy": "" if t.accuracy is None else f"{t.accuracy:.2%}",
-            **({} if metric == "accuracy" else {metric: "" if t.score is None else f"{t.score:.4f}"}),
+            **{title: t.shown.get(title, "") for title in titles},
             "leakage": "{:.2f} (chance {:.2f})".format(*t.leakage) if t.leakage else "",
             "seconds": f"{t.seconds:.1f}",
             "graph": "  ".join(filter(None, (t.title, t.error))),

@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 
 from autobayes.data.audit.checks import COPIES, Audit
-from autobayes.data.cells import find_column
 from autobayes.data.columns import TableReading, table_schema
 from autobayes.data.dataset import Dataset
-from autobayes.data.long_tables import planned_windows
+from autobayes.data.long_tables import Wanted, planned_windows
 from autobayes.data.measurements import Modality, array_modality, as_measurements
-from autobayes.data.numbers import settle_numbers
+from autobayes.data.nuisances import encode_nuisance
 from autobayes.data.pixels import PixelScale
 from autobayes.data.samples import Samples, Spelling
 from autobayes.data.schema import Schema
-from autobayes.data.targets import as_column, encode_labels, encode_nuisance
 from autobayes.data.totals import without_added_rows
 from autobayes.errors import InputError, listing, nearest
+from autobayes.parsing.cells import find_column
+from autobayes.parsing.labels import UNKNOWN, as_column
+from autobayes.parsing.numbers import settle_numbers
+from autobayes.tasks.metric import find_metric
+from autobayes.tasks.task import choose_task
 
 MOST_COLUMNS, MOST_VALUES_A_ROW = 200_000, 2**22
 
@@ -42,6 +45,9 @@ class Roles:
     stride: int | None = None
     keep: Sequence[str | int] = ()
     """What the audit must leave as it is."""
+    task: str | None = None
+    metric: str | None = None
+    """Where no task is named, this and the labels decide it."""
 
     def __post_init__(self) -> None:
         if self.modality not in (None, "table", "signal", "image"):
@@ -61,12 +67,17 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     label, node_types = samples.column(roles.label)[0], _node_types(samples, roles)
     ignored, audit = [samples.column(name)[0] for name in roles.ignore], Audit(_kept(samples, roles))
     if isinstance(samples.x, pd.DataFrame):
-        samples = without_added_rows(samples, as_column(samples.column(label)[1], label, len(samples.x)))
+        samples = without_added_rows(samples, samples.labels(label).cells)
+    task_type = choose_task(samples.labels(label), roles.task, find_metric(roles.metric) if roles.metric else None)
     if roles.window is not None:
-        samples = planned_windows(samples, roles.window, roles.stride, [label, *node_types], ignored, audit)
-
+        plan = Wanted(roles.window, roles.stride, [label, *node_types], [label] * task_type.flows, ignored)
+        samples = planned_windows(samples, plan, audit)
     targets = {name: as_column(samples.column(name)[1], name, len(samples.x)) for name in (label, *node_types)}
-    y, classes, notes = encode_labels(targets[label], label, from_text=samples.spelling is not None)
+    task = task_type.settle(labels := samples.labels(label))
+    strata = task.strata(y := task.encode(labels))
+    notes = task.notes(labels, y)
+    if unlabelled := (strata == UNKNOWN).sum():
+        notes.insert(0, f"{unlabelled} rows have no label (empty or NA), and serve as unlabelled rows.")
     nuisances = [
         encode_nuisance(targets[n], n, kind, held_out=i == 0) for i, (n, kind) in enumerate(node_types.items())
     ]
@@ -78,12 +89,12 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     else:
         x, schema, column_notes = _table(samples, roles.modality, targets, ignored, audit.keep)
 
-    groups = nuisances[0].codes if nuisances else np.zeros_like(y)
+    groups = nuisances[0].codes if nuisances else np.zeros_like(strata)
     # The clocks of a long table were sought before it was cut.
-    schema, clock_notes = (schema, []) if samples.cut else audit.clocks(schema, x, groups, y)
+    schema, clock_notes = (schema, []) if samples.cut else audit.clocks(schema, x, groups, strata)
     schema = schema.with_offsets_for(x)
     parts, notes = _parts(roles.measurements, schema), [*notes, *samples.notes, *column_notes, *clock_notes]
-    return audit.rows(Dataset(schema.encode(x), y, label, classes, tuple(nuisances), schema, parts, tuple(notes)))
+    return audit.rows(Dataset(schema.encode(x), y, label, task, tuple(nuisances), schema, parts, tuple(notes)))
 
 
 def _checked(samples: Samples, roles: Roles) -> Samples:

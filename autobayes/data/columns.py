@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.cells import categorise, fold_name, text_of
 from autobayes.data.measurements import has_names
-from autobayes.data.numbers import Mark, NumberFormat, holds_single_values, is_coarse, not_a_number, to_numbers
 from autobayes.data.schema import Column, Schema
 from autobayes.errors import InputError, listing
+from autobayes.parsing.cells import categorise, fold_name, text_of
+from autobayes.parsing.numbers import Mark, NumberFormat, holds_single_values, is_coarse, not_a_number, to_numbers
 
 MOST_CATEGORIES = 64
 """A text column gets indicators for this many of its commonest values."""

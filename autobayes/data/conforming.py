@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from autobayes.data.cells import categorise, find_column, places_among
 from autobayes.data.measurements import as_measurements, has_names
 from autobayes.data.samples import Samples
 from autobayes.data.schema import Column, Schema, Windowing
 from autobayes.data.totals import without_totals
 from autobayes.data.windows import cut_windows, recut
 from autobayes.errors import InputError, listing
+from autobayes.parsing.cells import categorise, find_column, places_among
 
 
 def conform(samples: Samples, schema: Schema, targets: Sequence[str], labels: Collection[str] = ()) -> Samples:

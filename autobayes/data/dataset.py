@@ -2,28 +2,40 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autobayes.data.nuisances import Nuisance
 from autobayes.data.schema import Schema
-from autobayes.data.targets import Nuisance
-from autobayes.plugin import Value
+from autobayes.parsing.labels import UNKNOWN, Codes
+from autobayes.tasks.metric import Labels
+from autobayes.tasks.task import Task
 
 
 @dataclass(frozen=True)
 class Dataset:
     x: NDArray[Any]
-    y: NDArray[np.int64]
-    """Each row's place in `classes`, or UNKNOWN."""
+    y: Labels
+    """As the task has encoded them."""
     label: str
-    classes: tuple[Value, ...]
+    task: Task
     nuisances: tuple[Nuisance, ...]
     schema: Schema
     parts: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """Each measurement node's places along the second axis of `x`. Empty when X is one node."""
     notes: tuple[str, ...] = ()
+
+    @cached_property
+    def strata(self) -> Codes:
+        """Each row's stratum of the label, or UNKNOWN."""
+        return self.task.strata(self.y)
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        return np.asarray(self.strata != UNKNOWN)
 
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         nuisances = tuple(replace(nuisance, codes=nuisance.codes[rows]) for nuisance in self.nuisances)
@@ -33,9 +45,10 @@ class Dataset:
         """What a search must find unchanged in order to resume."""
         return {
             "label": self.label,
+            "task": self.task.name(),
             "nuisances": [f"{nuisance.name}:{nuisance.node_type}" for nuisance in self.nuisances],
             "measurements": {name: list(places) for name, places in self.parts.items()},
-            "data": self.checksum((self.classes, list(self.schema.places), self.schema.rate)),
+            "data": self.checksum((*self.task.model_dump().values(), list(self.schema.places), self.schema.rate)),
         }
 
     def checksum(self, description: object) -> str:

@@ -11,12 +11,12 @@ from pathlib import Path
 import charset_normalizer
 import pandas as pd
 
-from autobayes.data.cells import MISSING, fold_name
 from autobayes.data.layout import Layout, find_layout
-from autobayes.data.numbers import Mark, NumberFormat, decimal_mark
 from autobayes.data.samples import Samples, Spelling
 from autobayes.data.schema import Schema
 from autobayes.errors import InputError
+from autobayes.parsing.cells import MISSING, fold_name
+from autobayes.parsing.numbers import Mark, NumberFormat, decimal_mark
 
 _EMPTY_ROW = re.compile(rb'(\n)[\t;,| "]+(?=[\r\n]|$)')
 _SAMPLE_CELLS = 20_000

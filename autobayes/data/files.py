@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from autobayes.data.cells import find_column, fold_name
 from autobayes.data.delimited import parse_delimited, read_delimited
 from autobayes.data.epochs import read_epochs
 from autobayes.data.images import find_images, read_images
 from autobayes.data.samples import MOST_BYTES, Samples
 from autobayes.data.schema import Schema
 from autobayes.errors import InputError, listing, reading, require
+from autobayes.parsing.cells import find_column, fold_name
 
 _DELIMITED = (".csv", ".tsv", ".txt", ".tab", ".dat", "")
 _RATE_KEYS = ("rate", "sfreq", "fs", "srate", "sampling_rate")

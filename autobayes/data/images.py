@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.cells import text_of
 from autobayes.data.measurements import channels_first
 from autobayes.data.pixels import on_paper
 from autobayes.data.samples import MOST_BYTES, Samples
 from autobayes.errors import InputError, listing, reading
+from autobayes.parsing.cells import text_of
 
 if TYPE_CHECKING:
     from PIL.Image import Image

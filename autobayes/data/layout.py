@@ -11,9 +11,9 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from autobayes.data.cells import MISSING, fold_name
-from autobayes.data.numbers import to_numbers
 from autobayes.data.schema import Schema
+from autobayes.parsing.cells import MISSING, fold_name
+from autobayes.parsing.numbers import to_numbers
 
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_BYTES = 200, 20, 2**20

@@ -2,25 +2,37 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from autobayes.data.audit.checks import Audit
-from autobayes.data.cells import fold_name
 from autobayes.data.columns import TableReading, table_schema
-from autobayes.data.numbers import NumberFormat, holds_single_values, settle_numbers
 from autobayes.data.samples import Samples, Spelling
 from autobayes.data.schema import Clock, Windowing
 from autobayes.data.timing import learn_clock, times_of
 from autobayes.data.windows import changes_in, cut_windows, long_table
 from autobayes.errors import InputError, listing
+from autobayes.parsing.cells import fold_name
+from autobayes.parsing.numbers import NumberFormat, holds_single_values, settle_numbers
 
 _RECORDING = re.compile(r"(recording|record|session|trial|run|file|segment|repetition|rep|block|take)(_?(id|no|name))?")
 _TIME = re.compile(r"(t|time|timestamp|date_?time|seconds|sample)(_?[(\[]?(s|sec|ms|us|ns|utc|index)[)\]]?)?")
 _OF_TIME = re.compile(r"time|second|milli|clock|stamp")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The windows that a user asks for."""
+
+    length: int
+    stride: int | None
+    targets: Sequence[str]
+    may_flow: Collection[str] = ()
+    """Those of the targets that can change within a window, as a number does and a class does not."""
+    ignored: Collection[str] = ()
 
 
 def windows(
@@ -32,14 +44,14 @@ def windows(
     """
     samples = Samples(long_table(Samples(table), ()))
     targets, kept = ([samples.column(name)[0] for name in names] for names in (by, keep))
-    return planned_windows(samples, length, stride, targets, (), Audit(kept))
+    numbers = [name for name in targets if samples.labels(name).has_fractions]
+    return planned_windows(samples, Wanted(length, stride, targets, numbers), Audit(kept))
 
 
-def planned_windows(
-    samples: Samples, length: int, stride: int | None, targets: Sequence[str], ignored: Collection[str], audit: Audit
-) -> Samples:
+def planned_windows(samples: Samples, wanted: Wanted, audit: Audit) -> Samples:
     """The table's windows, with their plan and notes. A column that marks recordings counts even if it is ignored."""
-    stride = length if stride is None else stride
+    length, targets, ignored = wanted.length, wanted.targets, wanted.ignored
+    stride = length if wanted.stride is None else wanted.stride
     if samples.x.ndim != 2:
         raise InputError(f"A window needs a table with a row for each sample; this has shape {samples.x.shape}.")
     if length < 2 or stride < 1:
@@ -50,7 +62,9 @@ def planned_windows(
     others = {str(name): cells for name, cells in table.items() if name not in targets}
     timed = [name for name, cells in others.items() if _is_named_clock(name, cells)]
     breaks = [n for n, cells in others.items() if n not in timed and _marks_recordings(n, cells, length, n in ignored)]
-    changes = changes_in(table, [*targets, *breaks])
+    flowing = [name for name in wanted.may_flow if changes_in(table, [name]).sum() * length >= len(table)]
+    steady = [name for name in (*targets, *breaks) if name not in flowing]
+    changes = changes_in(table, steady)
 
     unused = {*timed, *breaks} - set(audit.keep) | set(ignored)
     rest = table[[name for name in others if name not in unused]]
@@ -77,12 +91,14 @@ def planned_windows(
         stride=stride,
         columns=tuple(column.model_copy(update={"position": i}) for i, column in enumerate(schema.columns)),
         breaks=tuple(breaks),
+        flowing=tuple(flowing),
         clocks=tuple(filter(None, clocks)),
         precise=bool(schema.with_offsets_for(rest).offsets),
     )
-    bounds = {"a change in": [*targets, *breaks], "a jump in": [c.name for c in plan.clocks if c.shows_gaps]}
+    bounds = {"a change in": steady, "a jump in": [c.name for c in plan.clocks if c.shows_gaps]}
     spans = ", or ".join(f"{kind} {listing(names)}" for kind, names in bounds.items() if names)
     notes.append(f"Channels: {listing(schema.places)}." + (f" No window spans {spans}." if spans else ""))
+    notes += [f"{name!r} changes within windows, so each has the value of its last row." for name in flowing]
     return cut_windows(replace(samples, x=table, columns={}, channels=()), plan, targets).noting(*notes, *clock_notes)
 
 

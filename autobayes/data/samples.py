@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.cells import find_column
 from autobayes.data.measurements import rows_of
-from autobayes.data.numbers import Mark
 from autobayes.data.schema import Windowing
 from autobayes.errors import InputError, listing, nearest
+from autobayes.parsing.cells import find_column
+from autobayes.parsing.labels import LabelColumn, as_column
+from autobayes.parsing.numbers import Mark
 
 MOST_BYTES = 32 * 2**30
 """Data is held in memory, so a file that is, or unpacks to, more than this is refused."""
@@ -69,6 +70,11 @@ class Samples:
             return found, self.columns[found]
         assert isinstance(self.x, pd.DataFrame)
         return found, self.x.iloc[:, self.names.index(found) - len(self.columns)]
+
+    def labels(self, name: str) -> LabelColumn:
+        name, values = self.column(name)
+        decimal = self.spelling.decimal if self.spelling else None
+        return LabelColumn(name, as_column(values, name, len(self.x)), self.spelling is not None, decimal)
 
     def noting(self, *notes: str) -> "Samples":
         return replace(self, notes=(*self.notes, *notes))

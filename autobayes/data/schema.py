@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel
 
-from autobayes.data.cells import categorise, find_column, fold_name, places_among
 from autobayes.data.measurements import Modality, as_measurements, channels_first, has_names, rows_of, spaced
-from autobayes.data.numbers import NumberFormat, not_a_number
 from autobayes.data.pixels import PixelScale
 from autobayes.errors import InputError, listing
+from autobayes.parsing.cells import categorise, find_column, fold_name, places_among
+from autobayes.parsing.numbers import NumberFormat, not_a_number
 
 _MOST_LEVEL_OVER_SPREAD = 1e4
 """Beyond this, single precision keeps less than three digits of what varies."""
@@ -67,6 +67,8 @@ class Windowing(BaseModel, frozen=True):
     """The channels."""
     breaks: tuple[str, ...] = ()
     """Columns, besides the label and nuisances, whose changes start a new recording."""
+    flowing: tuple[str, ...] = ()
+    """Labels whose changes do not. A window has the value of its last row."""
     clocks: tuple[Clock, ...] = ()
     precise: bool = False
     """Whether a channel needs double precision until its offset is taken off."""
@@ -97,6 +99,13 @@ class Schema(BaseModel, frozen=True):
     @cached_property
     def text_columns(self) -> list[str]:
         return [column.name for column in self.columns if column.categories is not None]
+
+    @cached_property
+    def encoded_columns(self) -> list[str]:
+        """The names along an encoded table's row, with one such as hand=left for each category."""
+        return [
+            n for c in self.columns for n in ([f"{c.name}={v}" for v in c.categories] if c.categories else [c.name])
+        ]
 
     @cached_property
     def needed_columns(self) -> list[str]:

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autobayes.data.dataset import Dataset
-from autobayes.data.targets import UNKNOWN
-from autobayes.errors import InputError, listing
+from autobayes.errors import InputError
+from autobayes.parsing.labels import UNKNOWN
 
 Indices = NDArray[np.int64]
 SplitKind = Literal["group", "random"]
@@ -17,11 +17,9 @@ SplitKind = Literal["group", "random"]
 FOLDS = 5
 _STRETCHES = 30
 ALWAYS_TRAINED = -1
-ANYONE = -2
+UNKNOWN_GROUP = -2
 """A row whose group is unknown. It may be a held-out person's, so no scored network trains on it."""
 
-_LARGE_IMAGE_SET = 2_000_000
-"""Pixels in all, beyond which training a network for every fold is too slow."""
 _MOST_SCORED_ROWS = 40_000
 _MOST_SCORED_CELLS = 1_000_000
 
@@ -29,7 +27,7 @@ _MOST_SCORED_CELLS = 1_000_000
 @dataclass(frozen=True)
 class Split:
     fold: Indices
-    """For each row of the data, the fold that holds it out, ALWAYS_TRAINED or ANYONE."""
+    """For each row of the data, the fold that holds it out, ALWAYS_TRAINED or UNKNOWN_GROUP."""
     rows: Indices
     """The scored rows: held out, labelled and, in large sets, a sample."""
     block: Indices
@@ -47,26 +45,43 @@ class Split:
     def n_blocks(self) -> int:
         return int(self.block.max()) + 1
 
-    def training_rows(self, fold: int, *, anyone: bool = False) -> Indices:
-        return np.flatnonzero((self.fold != fold) & (anyone | (self.fold != ANYONE)))
+    def training_rows(self, fold: int, *, refit: bool = False) -> Indices:
+        """A `refit` also trains on the rows of unknown group."""
+        return np.flatnonzero((self.fold != fold) & (refit | (self.fold != UNKNOWN_GROUP)))
+
+    def held_out(self, fold: int) -> Indices:
+        """The places, among the scored rows, of those that this fold holds out."""
+        return np.flatnonzero(self.fold[self.rows] == fold)
 
     def shuffled(self, labelled: NDArray[np.bool_]) -> "Split":
         """Folds of the same sizes, but of random rows, as a tool that ignores groups would make them."""
         rng, fold = np.random.default_rng(0), self.fold.copy()
-        dealt = np.flatnonzero(labelled & (fold != ANYONE))
+        dealt = np.flatnonzero(labelled & (fold != UNKNOWN_GROUP))
         fold[dealt] = rng.permutation(fold[dealt])
         rows = np.sort(rng.permutation(dealt[fold[dealt] >= 0])[: len(self.rows)])
         return Split(fold, rows, fold[rows], rows, "random rows")
 
 
-def make_split(data: Dataset, kind: SplitKind, seed: int) -> Split:
+def _in_stretches(data: Dataset, kind: SplitKind) -> bool:
+    """Neighbouring windows share samples, or nearly so."""
+    return not data.nuisances and kind == "group" and data.schema.windowing is not None
+
+
+def owners(data: Dataset, kind: SplitKind) -> Indices:
+    """For each row, a number that it shares with those that must be held out with it; or UNKNOWN."""
+    if data.nuisances and kind == "group":
+        return data.nuisances[0].codes
+    rows = np.arange(len(data.y))
+    return rows * _STRETCHES // len(rows) if _in_stretches(data, kind) else rows
+
+
+def make_split(data: Dataset, kind: SplitKind, seed: int, *, holdout: bool = False) -> Split:
+    """Folds that hold out every group in turn, or else one `holdout` that is cut into blocks."""
     rng = np.random.default_rng(seed)
     groups = data.nuisances[0] if data.nuisances else None
     grouped = groups is not None and kind == "group"
-    owner = groups.codes if groups and grouped else np.arange(len(data.y))
-    if in_stretches := groups is None and kind == "group" and data.schema.windowing is not None:
-        owner = owner * _STRETCHES // len(owner)  # Neighbouring windows share samples, or nearly so.
-    rows = np.flatnonzero((data.y != UNKNOWN) & (owner != UNKNOWN))
+    owner, in_stretches = owners(data, kind), _in_stretches(data, kind)
+    rows = np.flatnonzero(data.labelled & (owner != UNKNOWN))
     n_owners = len(np.unique(owner[rows]))
     if groups and grouped and n_owners < 2:
         raise InputError(
@@ -75,25 +90,24 @@ def make_split(data: Dataset, kind: SplitKind, seed: int) -> Split:
         )
 
     def dealt(rows: Indices, hands: int) -> Indices:
-        return _deal(data.y[rows], owner[rows], hands, rng)
+        return _deal(data.strata[rows], owner[rows], hands, rng)
 
-    single = data.schema.modality == "image" and data.x.size > _LARGE_IMAGE_SET and n_owners >= 2 * FOLDS
-    hand = dealt(rows, 2 * FOLDS if single and n_owners >= 100 else FOLDS)
-    if single:
+    hand = dealt(rows, 2 * FOLDS if holdout and n_owners >= 100 else FOLDS)
+    if holdout:
         rows, hand = rows[hand == 0], hand[hand == 0]
     fold_of_owner = np.full(owner.max() + 2, ALWAYS_TRAINED)
     fold_of_owner[owner[rows]] = hand
-    fold_of_owner[UNKNOWN] = ANYONE
+    fold_of_owner[UNKNOWN] = UNKNOWN_GROUP
     fold = fold_of_owner[owner]
 
-    most = min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // len(data.classes))
+    most = min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // data.task.head.width)
     if len(rows) > most:
         rows = np.sort(rng.choice(rows, most, replace=False))
-    block = dealt(rows, FOLDS) if single else np.unique(fold[rows], return_inverse=True)[1]
+    block = dealt(rows, FOLDS) if holdout else np.unique(fold[rows], return_inverse=True)[1]
     if block.max() == 0:
-        block = _deal(data.y[rows], rows, FOLDS, rng)
+        block = _deal(data.strata[rows], rows, FOLDS, rng)
 
-    layout = "one holdout" if single else f"{fold.max() + 1} folds"
+    layout = "one holdout" if holdout else f"{fold.max() + 1} folds"
     if groups and grouped:
         description = f"{layout} of whole {groups.name} groups"
         notes = _group_notes(data, n_owners)
@@ -101,7 +115,7 @@ def make_split(data: Dataset, kind: SplitKind, seed: int) -> Split:
         description = f"{layout} of stretches of consecutive windows"
         notes = ["No nuisance was given, so the estimate is for other stretches of these recordings."]
     else:
-        description = f"{layout} of random rows, stratified by class"
+        description = f"{layout} of random rows, stratified by the label"
         notes = [
             f"The split is random (within-{groups.name}): the estimate says nothing about a new {groups.name}."
             if groups
@@ -138,14 +152,7 @@ def _group_notes(data: Dataset, n_groups: int) -> list[str]:
         notes.append(f"With only {n_groups} groups there are {n_groups} folds, and the estimate is rough.")
     if n_groups > len(data.y) / 2:
         notes.append(f"Warning: most values of {groups.name} occur once, so this is no better than a random split.")
-    known = (data.y != UNKNOWN) & (groups.codes != UNKNOWN)
-    pairs = np.unique(data.y[known] * len(groups.levels) + groups.codes[known])
-    holders = np.bincount(pairs // len(groups.levels), minlength=len(data.classes))
-    if lonely := [repr(data.classes[i]) for i in np.flatnonzero(holders <= 1)]:
-        notes.append(
-            f"Warning: only one {groups.name} has the class {listing(lonely)}, "
-            "so it is always missed when that group is held out."
-        )
+    notes += data.task.group_notes(data.y, groups.codes, groups.name)
     if unknown := int((groups.codes == UNKNOWN).sum()):
         notes.append(
             f"{unknown} rows have no {groups.name}. The saved networks train on them, "

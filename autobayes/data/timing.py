@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.numbers import NumberFormat
 from autobayes.data.schema import Clock
 from autobayes.errors import InputError
+from autobayes.parsing.numbers import NumberFormat
 
 Times = NDArray[np.float64]
 Changes = NDArray[np.bool_]

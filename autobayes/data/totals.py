@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.cells import MISSING, fold_name
-from autobayes.data.numbers import Mark, holds_single_values, to_numbers
 from autobayes.data.samples import Samples
 from autobayes.errors import listing
+from autobayes.parsing.cells import MISSING, fold_name
+from autobayes.parsing.numbers import Mark, holds_single_values, to_numbers
 
 _TOTAL = re.compile(r"(?i)(.{0,40}\s)?((sub)?totals?|sums?|summe|gesamt|totale?)\b.{0,12}")
 _MEAN = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne)[.:]?")

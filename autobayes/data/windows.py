@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
-from autobayes.data.cells import categorise, find_column
 from autobayes.data.samples import MOST_BYTES, Cut, Samples
 from autobayes.data.schema import Clock, Windowing
-from autobayes.data.targets import as_column
 from autobayes.data.timing import Changes, Times, check_rate, gaps, times_of
 from autobayes.errors import InputError
+from autobayes.parsing.cells import categorise, find_column
+from autobayes.parsing.labels import as_column
 
 
 def window_starts(codes: NDArray[Any], length: int, stride: int) -> NDArray[np.int64]:
@@ -54,7 +54,7 @@ def cut_windows(samples: Samples, plan: Windowing, targets: Sequence[str]) -> Sa
     if table.empty:
         raise InputError("Every row of the table is empty.")
     names = [*targets, *filter(None, (find_column(name, table.columns) for name in plan.breaks))]
-    changes = changes_in(table, names)
+    changes = changes_in(table, _steady(names, plan))
     for jumps in [gaps(clock, times) for clock, times in _checked_clocks(table, plan, changes)]:
         changes |= jumps
     recording = np.r_[0, changes.cumsum()]
@@ -67,7 +67,7 @@ def cut_windows(samples: Samples, plan: Windowing, targets: Sequence[str]) -> Sa
     numbers = table.index.to_numpy() + 1
     cut = replace(
         samples,
-        columns={name: table[name].iloc[starts] for name in names},
+        columns={name: table[name].iloc[starts + plan.length - 1] for name in names},
         index={"first_row": numbers[starts], "last_row": numbers[starts + plan.length - 1]},
     )
     return _filled(cut, Cut(table, starts, plan))
@@ -77,8 +77,12 @@ def recut(samples: Samples, plan: Windowing) -> Samples:
     """Windows that a user has cut, at the same rows, but with the channels and at the rate that `plan` asks for."""
     assert samples.cut
     table, own = samples.cut.table, samples.cut.windowing
-    _checked_clocks(table, plan, changes_in(table, [name for name in samples.columns if name in table]))
+    _checked_clocks(table, plan, changes_in(table, _steady(set(samples.columns) & set(table), own)))
     return _filled(samples, replace(samples.cut, windowing=plan.model_copy(update={"length": own.length})))
+
+
+def _steady(names: Iterable[str], plan: Windowing) -> list[str]:
+    return [name for name in names if not find_column(name, plan.flowing)]
 
 
 def _checked_clocks(table: pd.DataFrame, plan: Windowing, changes: Changes) -> list[tuple[Clock, Times]]:

@@ -1,1 +1,1 @@
-"""Stack out-of-fold predictions, calibrate, estimate, and predict."""
+"""Stack out-of-fold predictions, and predict with the saved result."""

@@ -1,34 +1,24 @@
-"""Apply a saved ensemble to samples from a file or from memory: predict, adapt by group, and score."""
+"""Apply a saved ensemble to samples from a file or from memory: read them, match their groups, and predict."""
 
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.cells import categorise, find_column, id_key, id_sets
-from autobayes.data.conforming import conform
 from autobayes.data.files import read_file
 from autobayes.data.measurements import rows_of
 from autobayes.data.samples import Samples
 from autobayes.data.splits import Indices
-from autobayes.data.targets import UNKNOWN, as_column, match_labels
 from autobayes.ensemble.manifest import Manifest
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError
-
-
-def _targets(manifest: Manifest, adapt_by: str | None) -> list[str]:
-    return [manifest.label, *manifest.nuisances, *([adapt_by] if adapt_by else [])]
+from autobayes.parsing.cells import categorise, find_column, id_key, id_sets
+from autobayes.parsing.labels import UNKNOWN, as_column, places_by
 
 
 def read_for(manifest: Manifest, path: Path, adapt_by: str | None = None) -> Samples:
-    return read_file(path, [*_targets(manifest, adapt_by), *manifest.inputs.text_columns], manifest.inputs)
-
-
-def conformed(samples: Samples, manifest: Manifest, adapt_by: str | None = None) -> Samples:
-    return conform(samples, manifest.inputs, _targets(manifest, adapt_by), list(map(str, manifest.classes)))
+    return read_file(path, [*manifest.targets(adapt_by), *manifest.inputs.text_columns], manifest.inputs)
 
 
 def check_adaptable(manifest: Manifest, adapt_by: str | None) -> None:
@@ -46,24 +36,16 @@ def adaptation_notes(manifest: Manifest, adapt_by: str | None) -> list[str]:
     return []
 
 
-def probabilities(predictor: Predictor, samples: Samples, adapt_by: str | None = None) -> NDArray[np.float32]:
+def predictions(predictor: Predictor, samples: Samples, adapt_by: str | None = None) -> NDArray[np.float32]:
     """With `adapt_by`, each group of that column is predicted after adapting to its own rows."""
     if adapt_by is None:
-        return predictor.probabilities(samples.x)
+        return predictor.predict(samples.x)
     groups, _ = groups_of(samples, adapt_by, predictor.manifest)
-    p = np.empty((len(samples.x), len(predictor.manifest.classes)), np.float32)
-    for group, places in pd.Series(groups).groupby(groups).indices.items():
+    p = np.empty((len(samples.x), predictor.manifest.task.head.width), np.float32)
+    for places in places_by(groups):
         rows = rows_of(samples.x, places)
-        p[places] = (predictor if group == UNKNOWN else predictor.adapt(rows)).probabilities(rows)
+        p[places] = (predictor if groups[places[0]] == UNKNOWN else predictor.adapt(rows)).predict(rows)
     return p
-
-
-def labels_of(samples: Samples, manifest: Manifest) -> tuple[Indices, list[str]]:
-    """Each row's class, which is unknown if the samples have no label; and the values that are no class."""
-    if not find_column(manifest.label, samples.names):
-        return np.full(len(samples.x), UNKNOWN), []
-    name, values = samples.column(manifest.label)
-    return match_labels(as_column(values, name, len(samples.x)), manifest.classes)
 
 
 def groups_of(samples: Samples, column: str, manifest: Manifest) -> tuple[Indices, list[str]]:

@@ -12,19 +12,18 @@ from typing import Protocol
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
-from scipy.special import softmax, stdtrit
+from scipy.special import stdtrit
 
 from autobayes.data.splits import Indices
-from autobayes.ensemble.metrics import Labels, Metric, Probabilities, brier, class_prior, shifted
-from autobayes.ensemble.stack import FLOOR, Stack
-from autobayes.nets.inference import initialising
+from autobayes.ensemble.stack import Stack
+from autobayes.tasks.metric import Labels, Predictions
+from autobayes.tasks.objective import Objective
+from autobayes.tensors.noise import initialising
 
 SHORTLIST = 20
 """Only this many of the best trials can enter an ensemble."""
 
 _MOST_FITTED_ROWS = 6000
-_TEMPERATURES = (0.4, 0.65, 1.0, 1.6, 2.5, 4.0)
 _CLEAR_WIN = 0.933
 """The one-sided confidence with which a meta-learner must beat a simpler one: 1.5 standard errors, were blocks many."""
 
@@ -39,16 +38,6 @@ class Contender(Protocol):
     @property
     def family(self) -> Hashable:
         """Trials of one family make much the same mistakes."""
-
-
-def block_losses(metric: Metric, y: Labels, p: Probabilities, block: Indices) -> tuple[float, ...]:
-    """A trial's loss in each block, at that block's best temperature: the stack will mend mere overconfidence."""
-    prior, losses = class_prior(y, p.shape[1]), []
-    for rows in (block == b for b in range(block.max() + 1)):
-        logs = np.log(p[rows].clip(FLOOR))
-        tempered = min((softmax(logs / t, 1) for t in _TEMPERATURES), key=lambda q: brier(y[rows], q).mean())
-        losses.append(metric.selection_loss(y[rows], shifted(tempered, prior, metric.prior_powers[0])))
-    return tuple(losses)
 
 
 def shortlist(trials: Mapping[int, Contender], without: frozenset[int] = frozenset()) -> list[int]:
@@ -85,16 +74,17 @@ class CrossFit:
     def __init__(
         self,
         trials: Mapping[int, Contender],
-        predictions: Callable[[int], Probabilities],
+        predictions: Callable[[int], Predictions],
         y: Labels,
         block: Indices,
-        metric: Metric,
+        unit: Indices,
+        objective: Objective,
         learners: Sequence[str],
         deadline: float = math.inf,
     ) -> None:
         """`learners` are simplest first. Those after the first compete only if they are fitted by the deadline."""
         self.trials, self.predictions = trials, predictions
-        self.y, self.block, self.metric = y, block, metric
+        self.y, self.block, self.unit, self.objective = y, block, unit, objective
         self.blocks = range(block.max() + 1)
         self._shuffled = np.random.default_rng(0).permutation(len(y))
         self.fit = functools.cache(self._fit)
@@ -111,8 +101,8 @@ class CrossFit:
                 chosen = rival
         return self.fit(chosen, without)
 
-    def held_out(self, like: "CrossFit | None" = None) -> Probabilities:
-        """Each row's probabilities from the best ensemble without its block, or one with `like`'s learner."""
+    def held_out(self, like: "CrossFit | None" = None) -> Predictions:
+        """Each row's prediction from the best ensemble without its block, or one with `like`'s learner."""
         p = np.empty_like(self.predictions(shortlist(self.trials)[0]))
         for block in self.blocks:
             without, rows = frozenset({block}), np.flatnonzero(self.block == block)
@@ -123,28 +113,26 @@ class CrossFit:
         """The loss in each other block of an ensemble that was fitted without that block either."""
         return [self._loss(learner, without | {block}, block) for block in self.blocks if block not in without]
 
-    def predict(self, ensemble: Ensemble, rows: Indices | slice = slice(None)) -> Probabilities:
-        probabilities: Probabilities = ensemble.stack(self._posteriors(ensemble.trials, rows)).numpy()
-        return probabilities
+    def predict(self, ensemble: Ensemble, rows: Indices | slice = slice(None)) -> Predictions:
+        combined: Predictions = ensemble.stack(self._posteriors(ensemble.trials, rows)).numpy()
+        return combined
 
     def _posteriors(self, trials: list[int], rows: Indices | slice) -> torch.Tensor:
-        return torch.from_numpy(np.stack([self.predictions(t)[rows] for t in trials], 1)).clamp_(min=FLOOR)
+        return torch.from_numpy(np.stack([self.predictions(t)[rows] for t in trials], 1))
 
     def _rows(self, without: frozenset[int]) -> Indices:
         return self._shuffled[~np.isin(self.block[self._shuffled], list(without))][:_MOST_FITTED_ROWS]
 
     def _fit(self, learner: str, without: frozenset[int]) -> Ensemble:
         trials, rows = shortlist(self.trials, without), self._rows(without)
-        posteriors, y = self._posteriors(trials, rows), self.y[rows]
         with initialising(0):
-            stack = Stack(learner, *posteriors.shape[1:])
-            stack.learner.fit(posteriors, torch.from_numpy(y))
-        _calibrate(stack.eval(), posteriors, y, self.metric)
+            stack = Stack(self.objective.task, learner, len(trials))
+            stack.fit(self._posteriors(trials, rows), self.y[rows], self.unit[rows], self.objective.metric)
         return Ensemble(learner, trials, stack)
 
     def _block_loss(self, learner: str, without: frozenset[int], block: int) -> float:
         rows = np.flatnonzero(self.block == block)
-        return self.metric.selection_loss(self.y[rows], self.predict(self.fit(learner, without), rows))
+        return self.objective.loss(self.y[rows], self.predict(self.fit(learner, without), rows))
 
     def _fits_in_time(self, learner: str, deadline: float) -> bool:
         """Make the learner's nested fits, giving up once their pace shows that they will not end in time."""
@@ -159,28 +147,10 @@ class CrossFit:
         return True
 
     def _has_skill(self, without: frozenset[int]) -> bool:
-        """Whether the members rank the classes better than at random.
+        """Whether the members' predictions go with the labels at all.
 
-        If they do not, all that a flexible learner can find is how the folds' class mixes differ.
+        If they do not, all that a flexible learner can find is how the folds' mixes of labels differ.
         """
-        rows = self._rows(without)
-        p, y = self._posteriors(shortlist(self.trials, without), rows).mean(1).numpy(), self.y[rows]
-        return bool(p[np.arange(len(y)), y].mean() > p.mean(0)[y].mean())
-
-
-@torch.no_grad()
-def _calibrate(stack: Stack, posteriors: torch.Tensor, y: Labels, metric: Metric) -> None:
-    logits, labels = stack.learner(posteriors), torch.from_numpy(y)
-
-    def log_loss(log_temperature: float) -> float:
-        loss = torch.nn.functional.cross_entropy(logits / math.exp(log_temperature), labels).item()
-        # One imagined row pulls towards 1, so that a few perfect rows do not make the stack certain.
-        return loss + log_temperature**2 / len(y)
-
-    found = minimize_scalar(log_loss, bounds=(-1.5, 3.0), method="bounded", options={"xatol": 0.01})
-    stack.temperature.fill_(math.exp(found.x))
-    prior, power = class_prior(y, logits.shape[1]), metric.prior_powers[0]
-    if len(metric.prior_powers) > 1:
-        p = stack(posteriors).numpy()
-        power = max(metric.prior_powers, key=lambda power: metric.score(y, shifted(p, prior, power)))
-    stack.shift.copy_(torch.from_numpy(-power * np.log(prior)))
+        rows, head = self._rows(without), self.objective.task.head
+        p = head.expected(self._posteriors(shortlist(self.trials, without), rows).mean(1))
+        return bool(((p - p.mean(0)) * head.embed(torch.from_numpy(self.y[rows]))).sum() > 0)

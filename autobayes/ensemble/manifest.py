@@ -1,22 +1,26 @@
 """What a saved predictor says of itself."""
 
+from dataclasses import replace
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from autobayes.data.conforming import conform
+from autobayes.data.samples import Samples
 from autobayes.data.schema import Schema
 from autobayes.data.source import Source
-from autobayes.ensemble.results import Summary
-from autobayes.nets.spec import NetworkSpec
-from autobayes.plugin import Value
-from autobayes.training.views import View
+from autobayes.evaluation.results import Summary
+from autobayes.groups.refining import Refiner
+from autobayes.learners.learner import Recipe
+from autobayes.ood.scorer import OODSpec
+from autobayes.parsing.cells import find_column
+from autobayes.parsing.labels import UNKNOWN
+from autobayes.tasks.metric import Labels
+from autobayes.tasks.task import SavedTask
 
 Use = Literal["rowwise", "adapted"]
-
-
-class Member(BaseModel, frozen=True):
-    network: NetworkSpec
-    view: View
 
 
 class Lineup(BaseModel, frozen=True):
@@ -25,25 +29,10 @@ class Lineup(BaseModel, frozen=True):
     """The trial behind each of the stack's inputs, or None where the stack does not read it."""
 
 
-class Guard(BaseModel, frozen=True):
-    """The run's own detector, and the member whose activations every detector reads."""
-
-    detector: str
-    trial: int
-    threshold: float
-    folds: tuple[int, ...]
-
-
-class Refiner(BaseModel, frozen=True):
-    trial: int
-    """The member in whose encoded measurements a group's clusters are sought."""
-    balance: float
-
-
 class Manifest(BaseModel, frozen=True):
     inputs: Schema
     label: str
-    classes: tuple[Value, ...]
+    task: SavedTask
     nuisances: tuple[str, ...]
     training_groups: tuple[str, ...]
     group_aliases: dict[str, str] = {}
@@ -51,12 +40,25 @@ class Manifest(BaseModel, frozen=True):
     ids_as_written: bool = False
     source: Source
     n_folds: int
-    members: dict[int, Member]
+    members: dict[int, Recipe]
     ensembles: dict[Use, Lineup]
-    guard: Guard
+    ood: OODSpec
     refiner: Refiner | None
     group_folds: tuple[int, ...]
     """For each training group, the fold that never saw it, or -1."""
     summary: Summary
     trust: float | None = None
     """Once adapted to a group: the adapted ensemble's share of each prediction."""
+
+    def targets(self, adapt_by: str | None = None) -> list[str]:
+        return [self.label, *self.nuisances, *([adapt_by] if adapt_by else [])]
+
+    def conformed(self, samples: Samples, adapt_by: str | None = None) -> Samples:
+        return conform(samples, self.inputs, self.targets(adapt_by), self.task.words)
+
+    def labels_of(self, samples: Samples) -> tuple[Labels, NDArray[np.bool_]]:
+        """The encoded labels, and which are known. None is, if the samples lack the column."""
+        if not find_column(self.label, samples.names):
+            samples = replace(samples, columns=samples.columns | {self.label: np.full(len(samples.x), np.nan)})
+        y = self.task.encode(samples.labels(self.label))
+        return y, self.task.strata(y) != UNKNOWN

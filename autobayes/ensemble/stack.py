@@ -1,24 +1,28 @@
 """The contract for a meta-learner, and the calibrated stack that is built on one."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from autobayes.nets.layers import probabilities_of
+from autobayes.parsing.labels import Codes
 from autobayes.plugin import Plugin
 from autobayes.registry import Registry
-
-FLOOR = 1e-6
-"""No member's probability reaches a meta-learner below this, so logarithms are safe."""
+from autobayes.tasks.metric import Labels, Metric
+from autobayes.tasks.task import Task
 
 
 class MetaLearner(Plugin, nn.Module, ABC):
     """Combines posteriors of shape (rows, members, classes), in which the best member comes first.
 
-    Give a simpler learner a higher priority: a lower one must beat it clearly to be chosen.
+    Give a simpler learner a higher priority: a lower one must beat it clearly to be chosen. One that serves another
+    task gets that task's predictions and encoded labels, and gives the combined prediction in place of logits.
     """
+
+    tasks: ClassVar[tuple[str, ...] | None] = ("classification",)
+    task: Task
+    """Set before `fit` or `forward` is called."""
 
     def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
         super().__init__(**options)
@@ -42,18 +46,21 @@ register_meta_learner = META_LEARNERS.register
 
 
 class Stack(nn.Module):
-    """A meta-learner, a temperature, and the shift of the class prior that the metric calls for."""
+    """A meta-learner, and the task's calibration."""
 
-    temperature: Tensor
-    shift: Tensor
-
-    def __init__(self, learner: str, n_members: int, n_classes: int) -> None:
+    def __init__(self, task: Task, learner: str, n_members: int) -> None:
         super().__init__()
-        self.learner = META_LEARNERS.get(learner)(n_members, n_classes)
-        self.register_buffer("temperature", torch.ones(()))
-        self.register_buffer("shift", torch.zeros(n_classes))
+        self.learner = META_LEARNERS.get(learner)(n_members, task.head.width)
+        self.learner.task, self.calibration = task, task.calibration_type(task.head.width)
+
+    def fit(self, predictions: Tensor, y: Labels, unit: Codes, metric: Metric) -> None:
+        admitted = self.calibration.admitted(predictions)
+        self.learner.fit(admitted, torch.from_numpy(y))
+        with torch.no_grad():
+            self.eval().calibration.fit(self.learner(admitted), y, unit, metric)
 
     @torch.no_grad()
-    def forward(self, posteriors: Tensor) -> Tensor:
-        logits: Tensor = self.learner(posteriors.clamp(min=FLOOR))
-        return probabilities_of(logits / self.temperature + self.shift).contiguous()
+    def forward(self, predictions: Tensor) -> Tensor:
+        """(rows, members, columns) to (rows, columns)."""
+        combined: Tensor = self.calibration(self.learner(self.calibration.admitted(predictions)))
+        return combined

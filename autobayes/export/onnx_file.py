@@ -14,7 +14,8 @@ from autobayes.data.measurements import channels_first
 from autobayes.data.schema import Schema
 from autobayes.ensemble.manifest import Manifest
 from autobayes.errors import InputError, require, silenced
-from autobayes.training.batches import shared_tensor
+from autobayes.tasks.task import Task
+from autobayes.tensors.state import shared_tensor
 
 TOLERANCE = 1e-4
 _OPSET = 18
@@ -26,11 +27,7 @@ class Unexportable(InputError):
 
 def input_columns(schema: Schema) -> list[str] | None:
     """The columns of the file's input, if they are not simply those that the model was given, by position."""
-    if schema.modality != "table" or not (schema.named or schema.text_columns):
-        return None
-    return [
-        name for c in schema.columns for name in ([f"{c.name}={v}" for v in c.categories] if c.categories else [c.name])
-    ]
+    return schema.encoded_columns if schema.modality == "table" and (schema.named or schema.text_columns) else None
 
 
 def input_shape(schema: Schema) -> tuple[int, ...]:
@@ -43,19 +40,19 @@ def input_type(schema: Schema) -> str:
 
 
 class _FromRaw(nn.Module):
-    """The part of `Schema.encode` that works on numbers, and then the function."""
+    """The part of `Schema.encode` that works on numbers, then the function, and then the task's outputs."""
 
-    def __init__(self, function: Callable[[Tensor], Tensor], schema: Schema) -> None:
+    def __init__(self, function: Callable[[Tensor], Tensor], schema: Schema, task: Task) -> None:
         super().__init__()
         # Not a submodule, so that its weights are plain constants.
-        self.function: Callable[[Tensor], Tensor] = lambda x: function(x)
+        self.function: Callable[[Tensor], tuple[Tensor, ...]] = lambda x: tuple(task.outputs(function(x)).values())
         self.schema, self.is_image = schema, schema.modality == "image"
         self.positions = schema.used_channels if schema.unused_channels else None
         if schema.modality == "table" and input_columns(schema) is None:
             self.positions = [column.position for column in schema.columns]
         self.levels = torch.from_numpy(schema.levels) if schema.offsets else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         if self.positions is not None and len(self.positions) != x.shape[1]:
             x = x[:, self.positions]
         x = x if self.levels is None else (x - self.levels).float()
@@ -73,32 +70,35 @@ def to_onnx(function: Callable[[Tensor], Tensor], manifest: Manifest, rows: NDAr
     """The file, and its largest difference from `function` on `rows`, which are as `Schema.encode` gives them."""
     onnx, runtime, _ = (require(name, "export") for name in ("onnx", "onnxruntime", "onnxscript"))
     schema, encoded = manifest.inputs, shared_tensor(rows)
-    module = _FromRaw(function, schema).eval()
+    module = _FromRaw(function, schema, manifest.task).eval()
     raw, example = (module.raw(x) for x in (encoded, encoded[[0, -1, 0]]))
     with (
         silenced("torch", "torch.onnx", "onnxscript", "onnx_ir"),
         warnings.catch_warnings(action="ignore"),
         torch.no_grad(),
     ):
-        expected = function(encoded).numpy()
+        expected = manifest.task.outputs(function(encoded))
         try:
             traced = torch.export.export(
                 module, (example,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},), strict=False
             )
             program = torch.onnx.export(
-                traced, input_names=["x"], output_names=["probabilities"], opset_version=_OPSET, verbose=False
+                traced, input_names=["x"], output_names=list(expected), opset_version=_OPSET, verbose=False
             )
             assert program is not None
             model = _described(onnx, program.model_proto, manifest)
             options = runtime.SessionOptions()
             options.log_severity_level = 4
             session = runtime.InferenceSession(content := model.SerializeToString(), options, ["CPUExecutionProvider"])
-            found = np.concatenate([session.run(None, {"x": x.numpy()})[0] for x in raw.tensor_split([1]) if len(x)])
+            found = [session.run(None, {"x": x.numpy()}) for x in raw.tensor_split([1]) if len(x)]
         except Exception as error:  # The exporter and the runtime raise many kinds.
             cause = error.__cause__ or error
             raise Unexportable(f"ONNX cannot express it ({' '.join(str(cause).split())[:160]})") from error
-    if not (difference := float(np.abs(found - expected).max())) <= TOLERANCE:
-        raise Unexportable(f"its probabilities would differ by up to {difference:.2g}, and {TOLERANCE:g} is allowed")
+    gaps = [np.concatenate(pieces) - own.numpy() for *pieces, own in zip(*found, expected.values(), strict=True)]
+    if not (difference := float(np.max([np.abs(gap).max() for gap in gaps]))) <= (
+        allowed := TOLERANCE * manifest.task.unit
+    ):
+        raise Unexportable(f"its outputs would differ by up to {difference:.2g}, and {allowed:.2g} is allowed")
     return content, difference
 
 
@@ -112,7 +112,7 @@ def _described(onnx: Any, model: Any, manifest: Manifest) -> Any:
     for end in (*graph.input, *graph.output):
         end.type.tensor_type.shape.dim[0].dim_param = "rows"
     facts = {
-        "labels": manifest.classes,
+        **manifest.task.facts,
         "columns": input_columns(schema),
         "channels": schema.channels,
         "rate": schema.rate,

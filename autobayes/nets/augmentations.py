@@ -21,7 +21,10 @@ class Augmentation(Plugin, nn.Module, ABC):
         self.shape = shape
 
     def fit(self, x: Tensor, y: Tensor, groups: Tensor) -> None:
-        """Fill buffers from a fold's standardised training rows. Their shapes must not vary by fold."""
+        """Fill buffers from a fold's standardised training rows. Their shapes must not vary by fold.
+
+        `y` is each row's class or, where the label is a number, its quantile bin.
+        """
 
     @abstractmethod
     def forward(self, x: Tensor, generator: torch.Generator) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from autobayes.nets.nodes import NodeType
+from autobayes.graphs.nodes import NodeType
 from autobayes.plugin import Plugin
 from autobayes.registry import Registry
 
@@ -18,7 +18,7 @@ class CensorSite:
 
     latent_width: int
     label_width: int
-    """The number of classes when censoring is conditional, and 0 when it is marginal."""
+    """The number of the label's strata when censoring is conditional, and 0 when it is marginal."""
     nuisance: NodeType
     hidden: int
 
@@ -35,7 +35,7 @@ class Evidence:
     strata: Tensor
     """The nuisance as codes: its levels, or quantile bins if it is continuous."""
     label: Tensor | None
-    """One-hot labels, when censoring is conditional."""
+    """One-hot classes, or quantile bins of a number, when censoring is conditional."""
     known: Tensor | None
     """Which rows have the nuisance. None when all do."""
 

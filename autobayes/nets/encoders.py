@@ -3,13 +3,13 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
 from autobayes.data.measurements import Modality
 from autobayes.nets.layers import Block
-from autobayes.plugin import Plugin, Value
+from autobayes.plugin import Component, Plugin, Value
 from autobayes.registry import Registry
 
 
@@ -19,8 +19,12 @@ class Encoder(Plugin, nn.Module, ABC):
     modalities: ClassVar[tuple[Modality, ...]] = ("table", "signal", "image")
     convolutional: ClassVar[bool] = False
     """Convolutions run best one network at a time, channels last, and in bfloat16 where there is hardware."""
-    continuous: ClassVar[bool] = True
-    """One that is not reads only standardised tables: rounding in any earlier step could change its answer."""
+    keeps_rows_first: ClassVar[bool] = True
+    """Whether its inner layers have the rows along their first axis, so that detectors may read them."""
+    takes_front_ends: ClassVar[bool] = True
+    """Whether, if it reads tables, it gets a signal's front-end features in place of the signal."""
+    vectorises: ClassVar[bool] = True
+    """Whether many networks with it can train as one, under `torch.vmap`."""
     prefers: ClassVar[Mapping[str, Value]] = {}
     """Defaults of other settings that suit this encoder, under their names in a search space."""
 
@@ -34,6 +38,20 @@ class Encoder(Plugin, nn.Module, ABC):
         """`shape` is one row's: (features,), (channels, time) or (channels, height, width)."""
         super().__init__(**options)
         self.shape = shape
+
+    @classmethod
+    def for_rows(cls, shape: tuple[int, ...], strata: int, **options: Any) -> Self:
+        """`strata` is the number of the label's."""
+        return cls(shape, **options)
+
+    @classmethod
+    def title(cls, component: Component) -> str:
+        """For the leaderboard."""
+        return component.name
+
+    @classmethod
+    def trains_alone(cls) -> bool:
+        return cls.convolutional or not cls.vectorises
 
     @classmethod
     def preferences(cls, shape: tuple[int, ...]) -> Mapping[str, Value]:
@@ -50,18 +68,24 @@ class Encoder(Plugin, nn.Module, ABC):
 
 
 class FixedEncoder(Encoder):
-    """An encoder that is fitted at once and never trained. It serves model A, whose last layer is then solved."""
-
-    gives_logits: ClassVar[bool] = False
-    """Whether its features are the answer already, one for each class, so that no solver is needed."""
+    """A feature map that is fitted at once and never trained. It makes the `linear` learner a kernel machine."""
 
     def __init__(self, shape: tuple[int, ...], n_classes: int, **options: Any) -> None:
+        """Where the label is a number, its quantile bins stand in for classes."""
         super().__init__(shape, **options)
         self.n_classes = n_classes
 
+    @classmethod
+    def for_rows(cls, shape: tuple[int, ...], strata: int, **options: Any) -> Self:
+        return cls(shape, strata, **options)
+
     def fit(self, x: Tensor, y: Tensor, seed: int) -> None:
-        """Fill buffers from a fold's scaled rows. Their shapes must not vary by fold."""
+        """Fill buffers from a fold's scaled rows and their classes. Their shapes must not vary by fold."""
 
 
 ENCODERS: Registry[Encoder] = Registry("encoder", Encoder)
 register_encoder = ENCODERS.register
+
+
+def is_fixed(name: str) -> bool:
+    return issubclass(ENCODERS.get(name), FixedEncoder)

@@ -1,28 +1,15 @@
-"""The inference half of a network: encoders, nuisance estimators and the classifier. It needs X alone."""
+"""The inference half of a network: encoders, nuisance estimators and the block that predicts Y. It needs X alone."""
 
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 
+from autobayes.features.scalers import SCALERS
 from autobayes.graphs.bayesian import LABEL, is_latent, is_measurement
-from autobayes.nets.encoders import ENCODERS, FixedEncoder
-from autobayes.nets.layers import Block, joined, probabilities_of
-from autobayes.nets.nodes import NODES, NodeType
-from autobayes.nets.scalers import SCALERS
+from autobayes.graphs.nodes import NODES, NodeType
+from autobayes.nets.layers import Block, side_by_side
 from autobayes.nets.spec import NetworkSpec
-
-_INITIALISING = threading.RLock()
-
-
-@contextmanager
-def initialising(seed: int) -> Iterator[None]:
-    """Modules built inside start from `seed`, whatever other threads do. The global state is restored."""
-    with _INITIALISING, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
 
 
 class Inference(nn.Module):
@@ -31,20 +18,21 @@ class Inference(nn.Module):
         blueprint, shapes, architecture = spec.blueprint, spec.shapes, spec.architecture
         variables = blueprint.variables
         self.factors = blueprint.inference
-        self.types: dict[str, NodeType] = {LABEL: NODES.get("categorical")(shapes.n_classes)}
+        self.head = spec.task.head
+        self.types: dict[str, NodeType] = {LABEL: self.head.node}
         for s, (name, levels) in zip(variables.nuisances, shapes.nuisances, strict=True):
             node_type = NODES.get(name)
             self.types[s] = node_type(levels if node_type.discrete else 1)
         for z in blueprint.latents:
             self.types[z] = NODES.create(architecture.latent, architecture.latent_size)
 
-        self.scaler = SCALERS[architecture.scaling](shapes.row)
+        self.scaler, self.label_scaler = SCALERS[architecture.scaling](shapes.row), self.head.scaler()
         self.parts = dict(zip(variables.measurements, map(list, shapes.parts), strict=False))
         self.read = {u for factor in self.factors for u in factor.inputs}
         # A measurement that is only decoded needs an encoder to take its decoder from, but not its weights.
-        classes = [shapes.n_classes] * issubclass(ENCODERS.get(architecture.encoder.name), FixedEncoder)
         self.all_encoders = {
-            x: ENCODERS.create(architecture.encoder, self._shape(x, spec), *classes) for x in variables.measurements
+            x: spec.encoder.for_rows(self._shape(x, spec), shapes.strata, **architecture.encoder.options)
+            for x in variables.measurements
         }
         self.encoders = nn.ModuleDict({x: net for x, net in self.all_encoders.items() if x in self.read})
         self.widths = {x: encoder.width for x, encoder in self.all_encoders.items()}
@@ -75,7 +63,7 @@ class Inference(nn.Module):
         parameters: dict[str, Tensor] = {}
         values = {name: encoder(self.part(name, x)) for name, encoder in self.encoders.items()}
         for factor, block in zip(self.factors, self.blocks, strict=True):
-            outputs = block(joined([values[u] for u in factor.inputs]), generator).float()
+            outputs = block(side_by_side([values[u] for u in factor.inputs]), generator).float()
             sizes = [self.types[node].n_parameters for node in factor.nodes]
             for node, output in zip(factor.nodes, outputs.split(sizes, -1) if sizes[1:] else [outputs], strict=True):
                 parameters[node] = output
@@ -86,9 +74,10 @@ class Inference(nn.Module):
         return parameters, values
 
     def forward(self, x: Tensor, nodes: tuple[str, ...] = ()) -> Tensor:
-        """Class probabilities of raw rows or, if `nodes` are named, those nodes' embeddings."""
-        return self.answer(self.scaler(x), nodes)
-
-    def answer(self, scaled: Tensor, nodes: tuple[str, ...] = ()) -> Tensor:
-        parameters, values = self.infer(scaled)
-        return joined([values[node] for node in nodes]) if nodes else probabilities_of(parameters[LABEL])
+        """The predictions for raw rows or, if `nodes` are named, those nodes' embeddings."""
+        scaled = self.scaler(x)
+        rows = scaled.shape[: scaled.ndim - x.ndim + 1]  # Stacked networks add an axis.
+        parameters, values = self.infer(scaled.flatten(0, len(rows) - 1))
+        if nodes:
+            return torch.unflatten(side_by_side([values[node] for node in nodes]), 0, rows)
+        return self.label_scaler.inverse(torch.unflatten(self.head.predict(parameters[LABEL]), 0, rows))

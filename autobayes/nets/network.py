@@ -7,27 +7,16 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from autobayes.data.rows import Batch
 from autobayes.graphs.bayesian import LABEL, is_measurement
 from autobayes.graphs.blueprint import Critic
 from autobayes.nets.augmentations import AUGMENTATIONS
 from autobayes.nets.censors import CENSORS, CensorSite, Evidence
 from autobayes.nets.inference import Inference
-from autobayes.nets.layers import Block, joined, mean_where, uniform
+from autobayes.nets.layers import Block, side_by_side
 from autobayes.nets.spec import LossWeights, NetworkSpec
-
-
-class Batch(NamedTuple):
-    """Rows of data. Column 0 of `codes` is the label and the others are nuisances; -1 is unknown."""
-
-    x: Tensor
-    codes: Tensor
-    numbers: Tensor
-    """The prepared values of continuous nuisances, in the columns that they have in `codes`."""
-
-    @property
-    def groups(self) -> Tensor:
-        """The held-out nuisance, or zeros if there is none."""
-        return self.codes[:, 1] if self.codes.shape[1] > 1 else torch.zeros_like(self.codes[:, 0])
+from autobayes.tensors.moments import mean_where
+from autobayes.tensors.noise import uniform
 
 
 class Observed(NamedTuple):
@@ -48,7 +37,8 @@ class Network(nn.Module):
         self.blueprint, self.smoothing = blueprint, architecture.smoothing
         self.inference = inference = Inference(spec)
         self.types = types = inference.types
-        self.columns = {node: i for i, node in enumerate((LABEL, *blueprint.variables.nuisances))}
+        self.head, self.label_strata = inference.head, spec.shapes.strata
+        self.columns = {node: i for i, node in enumerate(blueprint.variables.nuisances)}
         self.augmenters = [AUGMENTATIONS.create(c, spec.shapes.row) for c in architecture.augmentations]
         self.augmentations = nn.ModuleList(self.augmenters)
         self.decoders = nn.ModuleDict()
@@ -75,28 +65,25 @@ class Network(nn.Module):
             if critic.kind == "complementary":
                 self.holders[_name(critic)] = Block(width, [architecture.width], nuisance.n_parameters)
             elif architecture.censor:
-                label_width = types[LABEL].width if critic.kind == "conditional" else 0
+                label_width = self.label_strata if critic.kind == "conditional" else 0
                 site = CensorSite(width, label_width, nuisance, architecture.width)
                 self.censors[_name(critic)] = CENSORS.create(architecture.censor, site)
 
         # Buffers, so that the members of a population can differ in them.
         self.register_buffer("weights", torch.tensor(list(weights.model_dump().values())))
-        strata = spec.shapes.nuisances[self.columns[blueprint.class_mix] - 1][1] if blueprint.class_mix else 0
-        self.register_buffer("class_mix", torch.zeros(strata + 1, spec.shapes.n_classes))
+        strata = spec.shapes.nuisances[self.columns[blueprint.class_mix]][1] if blueprint.class_mix else 0
+        self.register_buffer("class_mix", torch.zeros(strata + 1, types[LABEL].n_parameters))
 
-    def fit_statistics(self, sample: Batch, codes: Tensor) -> None:
-        """Fill the buffers that describe a fold, from a sample of its rows and the codes of them all."""
-        self.inference.scaler.fit(sample.x, sample.codes[:, 0])
+    def fit_statistics(self, sample: Batch, labels: Tensor, nuisance_strata: Tensor) -> None:
+        """Fill the buffers that describe a fold, from a sample of its rows and the roles of all its labelled ones."""
+        self.inference.scaler.fit(sample.x, sample.stratum)
+        self.inference.label_scaler.fit(labels)
         for augmentation in self.augmenters:
-            augmentation.fit(self.inference.scaler(sample.x), sample.codes[:, 0], sample.groups)
-        if self.blueprint.class_mix:
-            pairs = codes[:, [self.columns[self.blueprint.class_mix], 0]]
-            counts = torch.zeros_like(self.class_mix)
-            counts.index_put_(tuple(pairs[(pairs >= 0).all(1)].T), counts.new_ones(()), accumulate=True)
-            prior = (counts.sum(0) + 1) / (counts.sum(0) + 1).sum()
-            # Each group gets one imagined row a class. The last row, of unknown groups, comes out as zero.
-            mix = counts + len(prior) * prior
-            self.class_mix.copy_((mix / mix.sum(1, keepdim=True) / prior).log())
+            augmentation.fit(self.inference.scaler(sample.x), sample.stratum, sample.group)
+        if self.blueprint.class_mix:  # The last row is for unknown groups.
+            groups = nuisance_strata[:, self.columns[self.blueprint.class_mix]]
+            labels = self.inference.label_scaler(labels[groups >= 0])
+            self.class_mix[:-1] = self.head.label_mix(labels, groups[groups >= 0], len(self.class_mix) - 1)
 
     def forward(self, batch: Batch, *, ramp: float, incomplete: bool, generator: torch.Generator) -> Tensor:
         """CE(y) + ls CE(s) + lx reconstruction + lz KL + the critics' terms.
@@ -107,9 +94,11 @@ class Network(nn.Module):
         types, blueprint = self.types, self.blueprint
         x = self.inference.scaler(batch.x)
         for augmentation in self.augmenters:
-            x = augmentation.augment(x, batch.groups, generator)
+            x = augmentation.augment(x, batch.group, generator)
         parameters, values = self.inference.infer(x, generator)
         observed = {node: self._observe(node, batch, incomplete) for node in self.columns}
+        labels, labelled = self.inference.label_scaler(batch.label), batch.stratum >= 0 if incomplete else None
+        observed[LABEL] = Observed(self.head.observed(labels), batch.stratum, labelled)
 
         def cross_entropy(node: str, output: Tensor) -> Tensor:
             return mean_where(types[node].score(output, observed[node].value), observed[node].known)
@@ -126,24 +115,28 @@ class Network(nn.Module):
             draw = types[node].sample(parameters[node], generator) if node in parameters else 0.0
             return torch.where(known[:, None], types[node].embed(value), draw)
 
-        logits = parameters[LABEL]
+        def stratum_of_label() -> Tensor:
+            """One-hot, which a discrete node's embedding is already."""
+            if types[LABEL].discrete:
+                return given(LABEL).detach()
+            return (batch.stratum[:, None] == torch.arange(self.label_strata, device=x.device)).float()
+
+        of_label = parameters[LABEL]
         if blueprint.class_mix:
-            # p(y|s) explains a training group's class mix, so the classifier need not learn it from X.
-            logits = logits + self.class_mix[observed[blueprint.class_mix].codes]
-        loss = cross_entropy(LABEL, logits)
-        if self.smoothing:
-            loss = loss.lerp(mean_where(logits.logsumexp(-1) - logits.mean(-1), observed[LABEL].known), self.smoothing)
+            # p(y|s) explains a training group's mix of labels, so the network need not learn it from X.
+            of_label = self.head.under_mix(of_label, self.class_mix[observed[blueprint.class_mix].codes])
+        loss = mean_where(self.head.loss(of_label, labels, self.smoothing), labelled)
         for s in blueprint.variables.nuisances:
             if s in parameters:
                 loss = loss + estimator_weight * cross_entropy(s, parameters[s])
         for factor in blueprint.decoders:
             (name,) = factor.nodes
-            reconstruction = self.decoders[name](joined([given(u) for u in factor.inputs]))
+            reconstruction = self.decoders[name](side_by_side([given(u) for u in factor.inputs]))
             error = reconstruction.float() - self.inference.part(name, x)
             loss = loss + reconstruction_weight * (error * error).mean()
 
         priors = {
-            z: self.priors[z](joined([given(u) for u in factor.inputs])).float()
+            z: self.priors[z](side_by_side([given(u) for u in factor.inputs])).float()
             for factor in blueprint.priors
             if (z := factor.nodes[0]) in self.priors
         }
@@ -161,16 +154,16 @@ class Network(nn.Module):
                 loss = loss + estimator_weight * cross_entropy(critic.nuisance, estimate)
             else:
                 value, strata, known = observed[critic.nuisance]
-                label = given(LABEL).detach() if critic.kind == "conditional" else None
+                label = stratum_of_label() if critic.kind == "conditional" else None
                 evidence = Evidence(latent, partial(divergence, critic.latent), value, strata, label, known)
                 loss = loss + self.censors[_name(critic)](evidence, ramp * censor_weight)
         return loss
 
     def _observe(self, node: str, batch: Batch, incomplete: bool) -> Observed:
         column = self.columns[node]
-        codes = batch.codes[:, column]
+        codes = batch.nuisance_strata[:, column]
         if not self.types[node].discrete:
-            value = batch.numbers[:, column, None]
+            value = batch.nuisance_values[:, column, None]
         else:
             value = codes.clamp(min=0) if incomplete else codes
         return Observed(value, codes, codes >= 0 if incomplete else None)
@@ -179,7 +172,7 @@ class Network(nn.Module):
         """A critic's latent or, under a soft split, a random share of the units of its pair of latents."""
         if critic not in self.split_pairs:
             return values[critic.latent]
-        units = joined([values[z] for z in self.split_pairs[critic]])
+        units = side_by_side([values[z] for z in self.split_pairs[critic]])
         hidden_from_censor = torch.linspace(0, 1, units.shape[-1], device=units.device) ** 3
         hidden = 1 - hidden_from_censor if critic.kind == "complementary" else hidden_from_censor
         return units * (uniform(units.shape, generator) >= hidden)

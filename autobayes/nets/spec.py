@@ -1,15 +1,16 @@
-"""Everything that the compiler needs, as plain data."""
+"""Everything that the compiler needs."""
 
-from typing import Literal
+from dataclasses import dataclass, field
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
+from autobayes.data.rows import Shapes
+from autobayes.features.scalers import Scaling
 from autobayes.graphs.blueprint import Blueprint
+from autobayes.nets.encoders import ENCODERS, Encoder
 from autobayes.plugin import Component
-
-
-class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The base of all settings: immutable, and strict about names."""
+from autobayes.settings import Settings
+from autobayes.tasks.task import Task
 
 
 class Architecture(Settings, frozen=True):
@@ -17,7 +18,7 @@ class Architecture(Settings, frozen=True):
     latent: Component = Component("deterministic")
     censor: Component | None = Component("adversary")
     augmentations: tuple[Component, ...] = ()
-    scaling: Literal["standard", "rank", "relevance"] = "standard"
+    scaling: Scaling = "standard"
     width: int = Field(default=64, ge=1, le=4096)
     depth: int = Field(default=1, ge=0, le=16)
     """Hidden layers in a block that reads a measurement."""
@@ -38,16 +39,13 @@ class LossWeights(Settings, frozen=True):
     censor: float = Field(default=0.01, ge=0)
 
 
-class Shapes(Settings, frozen=True):
-    row: tuple[int, ...]
-    n_classes: int
-    nuisances: tuple[tuple[str, int], ...] = ()
-    """Each nuisance's node type and number of strata."""
-    parts: tuple[tuple[int, ...], ...] = ()
-    """Each measurement node's places along a row's first axis, when there are several."""
-
-
-class NetworkSpec(Settings, frozen=True):
-    blueprint: Blueprint
+@dataclass(frozen=True)
+class NetworkSpec:
+    task: Task
     shapes: Shapes
-    architecture: Architecture = Architecture()
+    blueprint: Blueprint
+    architecture: Architecture = field(default_factory=Architecture)
+
+    @property
+    def encoder(self) -> type[Encoder]:
+        return ENCODERS.get(self.architecture.encoder.name)

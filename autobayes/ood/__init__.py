@@ -1,1 +1,1 @@
-"""What detectors of unusual rows read, their contract, and how they are scored."""
+"""Unusual rows: what detectors read, their contract, how a run gets and uses one, and how they are compared."""

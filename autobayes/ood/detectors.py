@@ -9,23 +9,24 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
 from autobayes.errors import InputError, listing
-from autobayes.nets.inference import initialising
 from autobayes.ood.activations import Activations
 from autobayes.plugin import Choice, Plugin
 from autobayes.registry import Registry
-from autobayes.training.population import State, part, prefixed
+from autobayes.tasks.task import Task
+from autobayes.tensors.noise import initialising
+from autobayes.tensors.state import State, part, prefixed
 
 P = TypeVar("P", bound=Plugin)
 
 
 class Detector(Plugin, ABC):
-    """Scores how unusual a row is. It holds no state of its own: what `fit` returns is saved."""
+    """OODScores how unusual a row is. It holds no state of its own: what `fit` returns is saved."""
 
     reads_earlier_layers: ClassVar[bool] = False
     """These are not kept after a search, so such a detector can only be a run's own."""
 
     def fit(self, activations: Activations, labels: Tensor) -> State:
-        """What to remember of a sample of the network's training rows."""
+        """What to remember of a sample of the model's training rows. For a number, `labels` are its quantile bins."""
         return {}
 
     @abstractmethod
@@ -63,6 +64,15 @@ class Chain:
         if last.partition(":")[0] in ACTIVATION_STEPS.available():
             raise InputError(f"{last} is a step, which goes before a detector, as in {last}+knn.")
         return cls(name, tuple(_created(ACTIVATION_STEPS.get, step) for step in steps), _created(DETECTORS.get, last))
+
+    @classmethod
+    def for_task(cls, name: str | None, task: Task) -> "Chain":
+        """By default, the detector of highest priority."""
+        serving = DETECTORS.serving(type(task))
+        chain = cls.parse(name or next(iter(serving)))
+        if not all(plugin.serves(type(task)) for plugin in (*chain.steps, chain.detector)):
+            raise InputError(f"{name} is no detector for {task.name()}. Use one of: {', '.join(serving)}.")
+        return chain
 
     def fit(self, activations: Activations, labels: Tensor) -> State:
         states = []

@@ -9,94 +9,72 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from autobayes.ensemble.metrics import calibration
-from autobayes.ensemble.results import GroupScore, Scores
-from autobayes.report.figures import plain
+from autobayes.evaluation.results import Estimate, GroupScore
+from autobayes.figures import BLUE, GREY, ORANGE, plain
+from autobayes.report.text import capitalised
 from autobayes.store.records import Trial
+from autobayes.tasks.metric import Metric, find_metric
 
 Array = NDArray[Any]
 
-_BLUE, _GREY, _ORANGE = "#2563a8", "#9aa3ad", "#d9730d"
-_MOST_NAMED, _MOST_DRAWN_CLASSES = 24, 30
+_MOST_NAMED = 24
 _MOST_POINTS = 800
 
 
-def _accuracy_axis(ax: Axes) -> None:
-    ax.set_ylabel("Accuracy")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+def _score_axis(ax: Axes, metric: Metric) -> None:
+    ax.set_ylabel(capitalised(metric.title))
+    if metric.is_fraction:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def groups(ax: Axes, scored: Sequence[GroupScore], estimate: Scores, nuisance: str) -> None:
-    scored = sorted(scored, key=lambda group: group.accuracy)
-    ax.plot([group.accuracy for group in scored], "o", color=_BLUE, markersize=5 if len(scored) < 60 else 2)
-    ax.axhline(estimate.accuracy, color=_ORANGE, label="all groups")
-    if estimate.guessing_accuracy is not None:
-        ax.axhline(estimate.guessing_accuracy, color=_GREY, linestyle=":", label="guessing")
+def groups(ax: Axes, scored: Sequence[GroupScore], estimate: Estimate, nuisance: str) -> None:
+    metric, overall = find_metric(estimate.headline), estimate.scores[estimate.headline]
+    scored = sorted(scored, key=lambda group: metric.sign * group.score)
+    ax.plot([group.score for group in scored], "o", color=BLUE, markersize=5 if len(scored) < 60 else 2)
+    ax.axhline(overall.value or 0, color=ORANGE, label="all groups")
+    if overall.guessing is not None:
+        ax.axhline(overall.guessing, color=GREY, linestyle=":", label="guessing")
     if estimate.group_range:
-        ax.axhspan(*estimate.group_range, color=_ORANGE, alpha=0.12, linewidth=0, label="90% range")
+        ax.axhspan(*estimate.group_range, color=ORANGE, alpha=0.12, linewidth=0, label="90% range")
     if len(scored) <= _MOST_NAMED:
         ax.set_xticks(range(len(scored)), [plain(group.group, 10) for group in scored], rotation=90, fontsize=8)
     ax.set_xlabel(f"{plain(nuisance)}, worst first")
     ax.legend(fontsize=8)
-    _accuracy_axis(ax)
+    _score_axis(ax, metric)
 
 
-def _trials(ax: Axes, trials: Sequence[Trial], x: Sequence[float]) -> None:
-    for baseline, colour, label in ((True, _GREY, "plain model A"), (False, _BLUE, "other trials")):
-        if points := [(place, t.accuracy) for place, t in zip(x, trials, strict=True) if t.baseline == baseline]:
+def _trials(ax: Axes, trials: Sequence[Trial], x: Sequence[float], metric: Metric) -> None:
+    for baseline, colour, label in ((True, GREY, "plain model A"), (False, BLUE, "other trials")):
+        if points := [(place, t.headline) for place, t in zip(x, trials, strict=True) if t.baseline == baseline]:
             ax.scatter(np.array(points)[:, 0], np.array(points)[:, 1], 16, colour, alpha=0.8, linewidths=0, label=label)
-    _accuracy_axis(ax)
+    _score_axis(ax, metric)
 
 
-def size(ax: Axes, trials: Sequence[Trial]) -> None:
-    _trials(ax, trials, [trial.measurements["parameters"] for trial in trials])
-    ax.set(xscale="log", xlabel="Weights in one network")
+def size(ax: Axes, trials: Sequence[Trial], metric: Metric) -> None:
+    _trials(ax, trials, [trial.measurements["parameters"] for trial in trials], metric)
+    ax.set(xscale="log", xlabel="Weights in one model")
     ax.tick_params(which="minor", labelbottom=False)
     ax.legend(fontsize=8)
 
 
-def leakage(ax: Axes, trials: Sequence[Trial]) -> None:
+def leakage(ax: Axes, trials: Sequence[Trial], metric: Metric) -> None:
     probes = np.array([trial.leakage for trial in trials])
-    _trials(ax, trials, probes[:, 0].tolist())
-    ax.axvline(probes[:, 1].mean(), color=_GREY, linestyle=":", label="chance")
+    _trials(ax, trials, probes[:, 0].tolist(), metric)
+    ax.axvline(probes[:, 1].mean(), color=GREY, linestyle=":", label="chance")
     ax.set(xlim=(0, 1.02), xlabel="A probe's accuracy at telling the group")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     ax.legend(fontsize=8)
 
 
-def progress(ax: Axes, trials: Sequence[Trial], estimate: Scores) -> None:
+def progress(ax: Axes, trials: Sequence[Trial], estimate: Estimate) -> None:
     trials = sorted(trials, key=lambda trial: trial.elapsed)
     times = [trial.elapsed for trial in trials]
-    _trials(ax, trials, times)
-    best = np.maximum.accumulate([trial.accuracy or 0 for trial in trials])
-    ax.step(times, best, where="post", color=_BLUE, linewidth=1, label="best so far")
-    ax.axhline(estimate.accuracy, color=_ORANGE, label="ensemble")
+    _trials(ax, trials, times, metric := find_metric(estimate.headline))
+    best = metric.sign * np.maximum.accumulate([metric.sign * (trial.headline or 0) for trial in trials])
+    ax.step(times, best, where="post", color=BLUE, linewidth=1, label="best so far")
+    ax.axhline(estimate.scores[metric.name].value or 0, color=ORANGE, label="ensemble")
     ax.set_xlabel("Seconds")
     ax.legend(fontsize=8)
-
-
-def confusion(ax: Axes, labels: Array, guesses: Array, classes: Sequence[object]) -> None:
-    counts = np.zeros((len(classes),) * 2)
-    np.add.at(counts, (labels, guesses), 1)
-    shares = counts / counts.sum(1, keepdims=True).clip(1)
-    ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="nearest")
-    if len(classes) <= _MOST_DRAWN_CLASSES:
-        names = [plain(name, 12) for name in classes]
-        ax.set_xticks(range(len(names)), names, rotation=90 * (max(map(len, names)) > 2), fontsize=8)
-        ax.set_yticks(range(len(names)), names, fontsize=8)
-    for row, column in np.argwhere(shares >= 0.005) if len(classes) <= 12 else ():
-        colour = "white" if shares[row, column] > 0.55 else "black"
-        ax.text(column, row, f"{100 * shares[row, column]:.0f}", ha="center", va="center", fontsize=7, color=colour)
-    ax.set(xlabel="Predicted", ylabel="True")
-
-
-def reliability(ax: Axes, confidence: Array, is_right: Array) -> None:
-    share, stated, right = calibration(confidence, is_right)
-    ax.plot([0, 1], [0, 1], ":", color=_GREY)
-    ax.scatter(stated, right, 10 + 300 * share, _BLUE, alpha=0.8, linewidths=0)
-    ax.set_xlabel("Confidence")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
-    _accuracy_axis(ax)
 
 
 def embedded(features: Array) -> tuple[Array, Array]:
@@ -130,9 +108,9 @@ def latent(ax: Axes, places: Array, codes: Array, names: Sequence[object], is_he
 
 def ood_scores(ax: Axes, scores: Mapping[str, Array], threshold: float) -> None:
     bins = np.histogram_bin_edges(np.concatenate(list(scores.values())), 40).tolist()
-    for (name, values), colour in zip(scores.items(), (_BLUE, _GREY), strict=False):
+    for (name, values), colour in zip(scores.items(), (BLUE, GREY), strict=False):
         if len(values):
             ax.hist(values, bins, weights=np.full(len(values), 1 / len(values)), color=colour, alpha=0.65, label=name)
-    ax.axvline(threshold, color=_ORANGE, label="threshold")
+    ax.axvline(threshold, color=ORANGE, label="threshold")
     ax.set(xlabel="OOD score", ylabel="Share of rows")
     ax.legend(fontsize=8)

@@ -51,7 +51,7 @@ def _blocks(blueprint: Blueprint) -> list[str]:
 
 def draw(design: Design, name: str) -> "Figure":
     """The Bayesian graph, the inference graph and the trained network, side by side."""
-    from autobayes.report.figures import figure
+    from autobayes.figures import figure
 
     result = figure(11, 4.2)
     result.suptitle(name, fontsize=14)

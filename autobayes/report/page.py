@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,21 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from autobayes.ensemble.estimate import group_scores
-from autobayes.ensemble.metrics import calibration_error
 from autobayes.ensemble.predictor import Predictor
+from autobayes.evaluation.estimate import group_scores
+from autobayes.figures import encoded, figure
 from autobayes.graphs.blueprint import Design
 from autobayes.graphs.named import parse_design
+from autobayes.learners.learner import Recipe
 from autobayes.report import charts
-from autobayes.report.figures import encoded, figure
 from autobayes.report.graphs import describe, draw_panels
+from autobayes.report.text import capitalised, difference_text
 from autobayes.report.verdict import verdict
 from autobayes.search.points import POINTS
 from autobayes.store.outputs import Outputs
 from autobayes.store.records import Trial, ranked
-from autobayes.training.trial import Recipe
+from autobayes.tasks.metric import find_metric
+from autobayes.tasks.objective import Objective
 
 _GRAPHS_SHOWN = 3
 _TEMPLATES = jinja2.Environment(
@@ -67,20 +70,23 @@ def build_report(predictor: Predictor, trials: Sequence[Trial], title: str) -> R
     sections = {
         "Groups and unusual rows": list(_of_groups(predictor)),
         "The search": list(_of_trials(predictor, finished)),
-        "Mistakes and confidence": list(_of_answers(predictor)),
-        "What the network sees": list(_of_latent(predictor)),
+        "Mistakes and confidence": _of_answers(predictor),
+        "What the model sees": list(_of_latent(predictor)),
     }
     html = _TEMPLATES.get_template("page.html").render(
         title=title,
         manifest=manifest,
         summary=summary,
-        verdict=verdict(summary),
+        verdict=verdict(summary, manifest.task),
+        metric=(metric := find_metric(summary.estimate.headline)),
+        headline=summary.estimate.scores[metric.name].value,
+        difference=partial(difference_text, metric=metric),
         graphs=graphs,
         sections=sections,
         trials={trial.id: trial for trial in trials},
         first=min(finished, key=lambda trial: trial.id, default=None),
         best=next(iter(finished), None),
-        has_sample=bool(predictor.watch.sample),
+        has_sample=predictor.sample is not None,
         version=metadata.version("autobayes"),
     )
     return Report(html, [p for pictures in (*(g["pictures"] for g in graphs), *sections.values()) for p in pictures])
@@ -93,7 +99,7 @@ def _picture(name: str, title: str, caption: str, chart: Callable[..., None], *a
 
 
 def _design(trial: Trial) -> Design:
-    blueprint = Recipe.model_validate(trial.recipe).network.blueprint
+    blueprint = Recipe.model_validate(trial.recipe).blueprint
     design = parse_design(POINTS.get(trial.graph, (trial.graph,))[0], blueprint.variables)
     return Design(design.graph, design.order, learned_priors=bool(blueprint.priors))
 
@@ -108,80 +114,64 @@ def _graph(place: int, trial: Trial) -> dict[str, Any]:
     return {"trial": trial, "pictures": pictures, "blocks": describe(design)["blocks"]}
 
 
-def _sampled(predictor: Predictor, *names: str) -> list[Any]:
-    return [predictor.watch.sample[name].numpy() for name in names]
-
-
 def _of_groups(predictor: Predictor) -> Iterator[Picture]:
-    manifest, summary = predictor.manifest, predictor.manifest.summary
-    if summary.nuisance and predictor.watch.sample:
-        labels, guesses, units = _sampled(predictor, "scored.labels", "scored.guesses", "scored.units")
-        scored = group_scores(labels == guesses, units, manifest.training_groups)
+    manifest, summary, sample = predictor.manifest, predictor.manifest.summary, predictor.sample
+    if summary.nuisance and sample:
+        headline, (y, p, units) = (
+            Objective.of(manifest.task),
+            map(np.asarray, (sample.labels, sample.predictions, sample.units)),
+        )
+        scored = group_scores(headline, y, p, units, manifest.training_groups)
         caption = (
             "Each group is scored by an ensemble that never saw it."
             if summary.unseen_groups
             else "Rows were held out, not whole groups of them."
         )
-        yield _picture(
-            "groups", "Accuracy per group", caption, charts.groups, scored, summary.estimate, summary.nuisance
-        )
-    held_out = predictor.watch.own.held_out
-    scores = {"held-out rows": held_out}
-    if predictor.watch.sample:
-        p, labels = _sampled(predictor, "held_out.probabilities", "held_out.labels")
-        scores = {"classified rightly": held_out[p.argmax(1) == labels], "wrongly": held_out[p.argmax(1) != labels]}
-    caption = f"The {manifest.guard.detector} detector on held-out rows. The threshold accepts 95% of them."
-    yield _picture("ood", "OOD scores", caption, charts.ood_scores, scores, manifest.guard.threshold)
+        title = f"{capitalised(headline.metric.title)} per group"
+        yield _picture("groups", title, caption, charts.groups, scored, summary.estimate, summary.nuisance)
+    held_out = predictor.ood.own.held_out
+    right = manifest.task.is_right(sample.ood.labels.numpy(), sample.ood.predictions.numpy()) if sample else None
+    scores = (
+        {"held-out rows": held_out}
+        if right is None
+        else {"answered rightly": held_out[right], "wrongly": held_out[~right]}
+    )
+    caption = f"The {manifest.ood.detector} detector on held-out rows. The threshold accepts 95% of them."
+    yield _picture("ood", "OOD scores", caption, charts.ood_scores, scores, manifest.ood.threshold)
 
 
 def _of_trials(predictor: Predictor, trials: Sequence[Trial]) -> Iterator[Picture]:
+    estimate = predictor.manifest.summary.estimate
+    against = f"{capitalised((metric := find_metric(estimate.headline)).title)} against"
     if trials:
         caption = "The best trial is picked by these very scores, which flatters it. The ensemble is cross-fitted."
-        yield _picture("progress", "Progress", caption, charts.progress, trials, predictor.manifest.summary.estimate)
-        yield _picture("size", "Accuracy against size", "Each dot is a trial.", charts.size, trials)
+        yield _picture("progress", "Progress", caption, charts.progress, trials, estimate)
+    if sized := [trial for trial in trials if trial.measurements["parameters"]]:
+        yield _picture("size", f"{against} size", "Each dot is a trial.", charts.size, sized, metric)
     if probed := [trial for trial in trials if trial.leakage]:
         caption = "Trials with a latent. Further left, less of the nuisance can be read from it."
-        yield _picture("leakage", "Accuracy against nuisance leakage", caption, charts.leakage, probed)
+        yield _picture("leakage", f"{against} nuisance leakage", caption, charts.leakage, probed, metric)
 
 
-def _of_answers(predictor: Predictor) -> Iterator[Picture]:
-    if predictor.watch.sample:
-        labels, guesses, confidence = _sampled(predictor, "scored.labels", "scored.guesses", "scored.confidence")
-        caption = "Percent of each true class, on held-out rows."
-        yield _picture("confusion", "Confusion", caption, charts.confusion, labels, guesses, predictor.manifest.classes)
-        error = 100 * calibration_error(confidence, labels == guesses)
-        caption = f"On the dotted line, confidence can be taken at its word. The mean gap (ECE) is {error:.1f} points."
-        yield _picture("calibration", "Calibration", caption, charts.reliability, confidence, labels == guesses)
+def _of_answers(predictor: Predictor) -> list[Picture]:
+    sample = predictor.sample
+    drawn = predictor.manifest.task.charts(sample.labels.numpy(), sample.predictions.numpy()) if sample else ()
+    return [_picture(chart.name, chart.title, chart.caption, chart.draw) for chart in drawn]
 
 
 def _of_latent(predictor: Predictor) -> Iterator[Picture]:
-    if predictor.watch.sample:
-        manifest = predictor.manifest
-        training, held_out, labels, groups = _sampled(
-            predictor, "0.training", "0.held_out", "latent.labels", "latent.groups"
-        )
-        rows, places = charts.embedded(np.concatenate([training, held_out], dtype=np.float32))
-        caption = f"t-SNE of what the classifier of trial {manifest.guard.trial} reads. Crosses are held-out rows."
-        is_held_out = rows >= len(training)
-        yield _picture(
-            "latent-label",
-            f"Latent space by {manifest.label}",
-            caption,
-            charts.latent,
-            places,
-            labels[rows],
-            manifest.classes,
-            is_held_out,
-        )
-        if nuisance := manifest.summary.nuisance:
-            caption = "The same points. Where colours keep apart within a class, the nuisance is still there."
-            yield _picture(
-                "latent-nuisance",
-                f"Latent space by {nuisance}",
-                caption,
-                charts.latent,
-                places,
-                groups[rows],
-                manifest.training_groups,
-                is_held_out,
-            )
+    if not predictor.sample:
+        return
+    manifest, sample = predictor.manifest, predictor.sample.ood
+    first, strata = sample.folds[0], sample.strata.numpy()
+    rows, places = charts.embedded(np.concatenate([first.training, first.held_out], dtype=np.float32))
+
+    def picture(name: str, by: str, caption: str, codes: Any, names: Sequence[object]) -> Picture:
+        arguments = places, codes[rows], names, rows >= len(first.training)
+        return _picture(f"latent-{name}", f"Latent space by {by}", caption, charts.latent, *arguments)
+
+    caption = f"t-SNE of what the last layer of trial {manifest.ood.trial} reads. Crosses are held-out rows."
+    yield picture("label", manifest.label, caption, strata, manifest.task.stratum_names(strata.max() + 1))
+    if nuisance := manifest.summary.nuisance:
+        caption = "The same points. Where colours keep apart among like labels, the nuisance is still there."
+        yield picture("nuisance", nuisance, caption, sample.groups.numpy(), manifest.training_groups)

@@ -1,31 +1,28 @@
 """Predictions as a CSV file that is safe to open in a spreadsheet."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.plugin import Value
-
 
 def predictions_csv(
-    p: NDArray[np.float32],
-    classes: Sequence[Value],
-    ood_scores: NDArray[Any],
-    threshold: float,
-    index: Mapping[str, Any],
+    columns: Mapping[str, Any], ood_scores: NDArray[Any], threshold: float, index: Mapping[str, Any]
 ) -> bytes:
-    """`index` says where each row came from, in further columns."""
-    table = pd.DataFrame(p, columns=[f"p_{value}" for value in classes])
-    table.insert(0, "confidence", p.max(1))
-    table.insert(0, "prediction", np.array([_as_text(str(value)) for value in classes], object)[p.argmax(1)])
-    for name, values in index.items():
-        table[name] = [_as_text(str(value)) for value in values]
+    """`columns` are the task's, and `index` says where each row came from."""
+    table = pd.DataFrame({name: _safe(values) for name, values in {**columns, **index}.items()})
     table["ood_score"], table["is_ood"] = ood_scores, ood_scores > threshold
     return table.to_csv(index=False, lineterminator="\n").encode()
+
+
+def _safe(values: Any) -> NDArray[Any]:
+    if (array := np.asarray(values)).dtype.kind in "biuf":
+        return array
+    codes, distinct = pd.factorize(array, use_na_sentinel=False)
+    return np.asarray(np.array([_as_text(str(value)) for value in distinct], object)[codes])
 
 
 def _as_text(label: str) -> str:

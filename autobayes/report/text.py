@@ -1,53 +1,56 @@
 """Summaries and scores in plain words."""
 
-from autobayes.ensemble.metrics import ACCURACY, METRICS, Metric
-from autobayes.ensemble.results import Evaluation, Gain, Interval, Scores, Summary
+from typing import TYPE_CHECKING
+
+from autobayes.evaluation.results import Estimate, Evaluation, Gain, OwnModelResult, Score, Summary
+from autobayes.tasks.metric import Metric, find_metric
+
+if TYPE_CHECKING:
+    from autobayes.export.distillation import DistillationCost
 
 Lines = list[tuple[str, str]]
 """Each line's heading and text."""
 
 
-def value_text(value: float | None, metric: Metric, like: float | None = None) -> str:
-    """Scores near 100% get a second decimal, as do the bounds of their intervals."""
-    if value is None:
-        return "undefined"
-    return f"{value:.{2 if (like or value) > 0.98 else 1}%}" if metric.is_fraction else f"{value:.3f}"
+def beside_guessing(score: Score, metric: Metric) -> str:
+    ends = " to ".join(metric.text(end, score.value) for end in score.interval or ())
+    guess = "" if score.guessing is None else f"; guessing gets {metric.text(score.guessing)}"
+    return metric.text(score.value) + f" (95% interval {ends})" * bool(ends) + guess
 
 
-def with_interval(value: float | None, interval: Interval | None, metric: Metric) -> str:
-    bounds = f" (95% interval {' to '.join(value_text(end, metric, value) for end in interval)})" if interval else ""
-    return value_text(value, metric) + bounds
+def capitalised(title: str) -> str:
+    return title[0].upper() + title[1:]
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def beside_guessing(value: float | None, interval: Interval | None, guessing: float | None, metric: Metric) -> str:
-    guess = "" if guessing is None else f"; guessing gets {value_text(guessing, metric)}"
-    return with_interval(value, interval, metric) + guess
-
-
-def _scores(scores: Scores, where: str, nuisance: str | None) -> Lines:
-    lines = [
-        (f"Accuracy {where}", beside_guessing(scores.accuracy, scores.interval, scores.guessing_accuracy, ACCURACY))
+def _scores(estimate: Estimate, where: str) -> Lines:
+    metrics = {find_metric(name): score for name, score in estimate.scores.items()}
+    return [
+        (f"{capitalised(metric.title)} {where}", beside_guessing(score, metric)) for metric, score in metrics.items()
     ]
-    if (metric := METRICS[scores.metric]) is not ACCURACY:
-        title = f"{metric.title[0].upper()}{metric.title[1:]} {where}"
-        lines.append((title, beside_guessing(scores.score, scores.score_interval, scores.guessing, metric)))
-    if worst := scores.worst_group:
-        text = f"{value_text(worst.accuracy, ACCURACY)} accuracy for {nuisance} {worst.group}"
-        lines.append((f"Worst of {scores.groups} groups", f"{text} ({_count(worst.rows, 'row')})"))
-    return lines
+
+
+def _worst(estimate: Estimate, nuisance: str | None) -> Lines:
+    if not (worst := estimate.worst_group):
+        return []
+    metric = find_metric(worst.metric)
+    text = f"{metric.text(worst.score)} {metric.title} for {nuisance} {worst.group} ({_count(worst.rows, 'row')})"
+    return [(f"Worst of {estimate.groups} groups", text)]
 
 
 def gain_text(gain: Gain, metric: Metric) -> str:
-    baseline = value_text(gain.baseline, metric)
+    baseline = metric.text(gain.baseline)
     if gain.interval == (0, 0):
         return f"none, since both have the same {metric.title} in every group, {baseline} over all"
     if not metric.is_fraction:
-        ends = f" ({-gain.interval[1]:+.3f} to {-gain.interval[0]:+.3f})" if gain.interval else ""
-        return f"a change of {-gain.gain:+.3f}{ends} in its {metric.title} of {baseline}, where less is better"
+        change, *limits = (
+            f"{metric.sign * value:+.3g}" for value in (gain.gain, *(gain.interval or ())[:: metric.sign])
+        )
+        bounds, better = f" ({' to '.join(limits)})" * bool(limits), "more" if metric.greater_is_better else "less"
+        return f"a change of {change}{bounds} in its {metric.title} of {baseline}, where {better} is better"
     ends = " ({:+.2f} to {:+.2f})".format(*(100 * end for end in gain.interval)) if gain.interval else ""
     return f"{100 * gain.gain:+.2f} points{ends} on its {metric.title} of {baseline}"
 
@@ -66,27 +69,35 @@ def falls_back_on_model_a(summary: Summary) -> bool:
     return hurt and all(member.graph == "A" for member in summary.members)
 
 
+def own_model_text(model: OwnModelResult, metric: Metric) -> str:
+    if (gain := model.ensemble_gain) is None:
+        return f"{model.title} did not finish: {model.error}"
+    outcome = {"helped": "beats it", "hurt": "is behind it"}.get(gain.verdict, "does not clearly differ from it")
+    own = f"{model.title} gets {metric.text(gain.baseline)} {metric.title}"
+    return f"{own}. The ensemble {outcome}: {gain_text(gain, metric)}"
+
+
 def summary_lines(summary: Summary) -> Lines:
-    lines = _scores(
-        summary.estimate, "on unseen groups" if summary.unseen_groups else "on random rows", summary.nuisance
-    )
-    metric = METRICS[summary.estimate.metric]
+    estimate = summary.estimate
+    lines = _scores(estimate, "on unseen groups" if summary.unseen_groups else "on random rows")
+    lines += _worst(estimate, summary.nuisance)
+    metric, headline = find_metric(estimate.metric), find_metric(estimate.headline)
     if (gain := summary.over_guessing) and gain.verdict in AGAINST_GUESSING:
         lines.append(("Gain over guessing", f"{gain_text(gain, metric)}: the model {AGAINST_GUESSING[gain.verdict]}"))
-    if summary.unseen_groups and (ends := summary.estimate.group_range):
-        text = " to ".join(value_text(end, ACCURACY) for end in ends)
-        lines.append(("One new group", f"{text} accuracy, nine times in ten"))
-    if flattery := summary.flattery:
-        random, grouped = (value_text(value, ACCURACY) for value in (flattery.random, flattery.grouped))
-        text = f"would credit the first, untuned trial with {random} accuracy, where it gets {grouped} on unseen groups"
+    if summary.unseen_groups and (ends := estimate.group_range):
+        lines.append(("One new group", f"{' to '.join(map(headline.text, ends))} {headline.title}, nine times in ten"))
+    if gap := summary.flattery:
+        random, grouped = f"{headline.text(gap.random)} {headline.title}", headline.text(gap.grouped)
+        text = f"would credit the first, untuned trial with {random}, where it gets {grouped} on unseen groups"
         lines.append(("A random split", text))
+    lines += [("Your model", own_model_text(model, metric)) for model in summary.own_models]
     if summary.over_model_a:
         subject = "modelling the nuisance" if summary.nuisance else "the other graphs"
         action = ", so the ensemble has only model A" * falls_back_on_model_a(summary)
         lines.append(("Gain over model A", _gain(summary.over_model_a, metric, subject) + action))
     if adapted := summary.adapted:
         if adapted.members:
-            lines += _scores(adapted.estimate, "after adapting", summary.nuisance)[:-1]
+            lines += _scores(adapted.estimate, "after adapting")
         action = ", so --adapt-by uses it" if adapted.members else ", so predictions stay row-wise"
         lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + action))
     tried = f"{_count(summary.trials, 'trial')} of {_count(summary.graphs, 'graph')}"
@@ -108,5 +119,20 @@ def summary_lines(summary: Summary) -> Lines:
 
 
 def evaluation_lines(evaluation: Evaluation, nuisance: str | None) -> Lines:
-    lines = _scores(evaluation, f"on {evaluation.rows} rows", nuisance)
+    lines = _scores(evaluation, f"on {evaluation.rows} rows") + _worst(evaluation, nuisance)
     return lines + [("Note", note) for note in evaluation.notes]
+
+
+def distillation_lines(cost: "DistillationCost") -> Lines:
+    metric = find_metric(cost.metric)
+    agreement = f"{metric.text(cost.agreement)} {metric.title} against the ensemble, on {cost.rows} held-out rows"
+    if cost.score is None or cost.ensemble_score is None:
+        lacking = "not measured: that needs the training rows, with their labels and groups"
+        return [("Agreement", agreement), ("On held-out folds", lacking)]
+    theirs = f"{metric.text(cost.ensemble_score)} ({difference_text(cost.score - cost.ensemble_score, metric)})"
+    own = f"{metric.text(cost.score)}, against the ensemble's {theirs}"
+    return [("Agreement", agreement), (f"{capitalised(metric.title)} on unseen groups", own)]
+
+
+def difference_text(difference: float, metric: Metric) -> str:
+    return f"{100 * difference:+.1f} points" if metric.is_fraction else f"{difference:+.3g}"

@@ -1,6 +1,5 @@
 """A whole search: from data and settings to a run folder with an ensemble in it."""
 
-import hashlib
 import logging
 import signal
 import threading
@@ -8,33 +7,27 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any
 
 from autobayes.data.dataset import Dataset
+from autobayes.data.rows import Rows
 from autobayes.data.source import Source
-from autobayes.data.splits import make_split
-from autobayes.ensemble.metrics import ACCURACY, Metric
 from autobayes.ensemble.predictor import Predictor
-from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.errors import InputError, printable
-from autobayes.nets.nodes import NODES
-from autobayes.ood.detectors import DETECTORS, Chain
+from autobayes.learners.choices import DataProfile
 from autobayes.search.assemble import assemble
-from autobayes.search.candidates import Candidate, draw
-from autobayes.search.domain import Domain, Traits
 from autobayes.search.executor import InProcess
 from autobayes.search.ledger import Ledger
+from autobayes.search.plan import SearchPlan, make_plan
 from autobayes.search.ray_session import ray_session
-from autobayes.search.rounds import Executor, Round, Run
+from autobayes.search.resolved import ResolvedSpace
+from autobayes.search.rounds import Executor, SearchContext
 from autobayes.search.sampler import Alternating
-from autobayes.search.screening import screen_then_train
 from autobayes.search.settings import SearchSettings
-from autobayes.search.space import Space, load_space
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
-from autobayes.store.migrations import is_same_data
+from autobayes.store.migrations.tensors import is_same_data
 from autobayes.store.records import Trial
-from autobayes.training.batches import as_tensors
-from autobayes.training.committee import is_convolutional
 
 logger = logging.getLogger("autobayes")
 
@@ -42,8 +35,6 @@ _CLOSING_SECONDS = 2.0
 """For the estimate, saving, and the interpreter's exit."""
 _RAY_CLOSING_SECONDS = 8.0
 """For Tune to release its workers, and a local Ray's processes to be killed."""
-_TRAINING_SHARE = 0.8
-"""Of the budget, roughly: the rest goes to starting, scoring and stacking."""
 
 
 def search(
@@ -51,6 +42,7 @@ def search(
     settings: SearchSettings,
     folder: RunFolder,
     *,
+    members: Any = (),
     started: float | None = None,
     source: Source | None = None,
     on_trial: Callable[[Trial], None] | None = None,
@@ -58,20 +50,13 @@ def search(
 ) -> Predictor:
     """Search, or resume, in `folder`. The budget counts from `started`, on the clock of `time.monotonic`.
 
+    `members` are the user's own models.
     What the audit and the split have to say is logged, and given to `on_note`, before any training.
     """
     started = time.monotonic() if started is None else started
-    # Everything that can be refused is checked before the folder is touched.
-    space = load_space(settings.space)
-    space = space if settings.latents is None else space.model_copy(update={"latents": settings.latents})
-    learners, detector = _meta_learners(space), Chain.parse(space.detector or next(iter(DETECTORS.available())))
-    split = make_split(data, settings.split, settings.seed)
-    rows, shapes = as_tensors(data)
-    if settings.adapt and not (data.nuisances and NODES.get(data.nuisances[0].node_type).discrete):
-        raise InputError("Adapting needs groups to adapt to. Name their column with --nuisance.")
-    Domain(space, Traits.of(data, shapes))
-    identity = data.fingerprint() | settings.model_dump(include={"seed", "metric", "split", "adapt"})
-    identity["search space"] = "checksum " + hashlib.sha256(space.model_dump_json().encode()).hexdigest()[:16]
+    rows, shapes = Rows.of(data)
+    plan = make_plan(data, shapes, settings, members)
+    split, identity = plan.split, dict(plan.identity)
     earlier_data = folder.identity().get("data") if folder.manifest.exists() else None
     if earlier_data and earlier_data != identity["data"] and is_same_data(data, earlier_data):
         identity["data"] = earlier_data
@@ -81,15 +66,18 @@ def search(
         log = partial(_log, folder)
 
         def announce(trial: Trial, traceback: str) -> None:
-            log(_describe(trial, ledger.metric))
+            log(_describe(trial))
             if traceback:
                 _append(folder, traceback)
             if on_trial:
                 on_trial(trial)
 
         ledger = Ledger(TrialStore(folder.database), data, split, settings, started, announce)
-        log(f"{len(data.y)} rows of shape {shapes.row}, {shapes.n_classes} classes; {split.description}")
-        for note in (*data.notes, *split.notes):
+        log(
+            f"{len(data.y)} rows of shape {shapes.row}, to predict {data.task.description}; "
+            f"{plan.strategy.name} on {split.description}"
+        )
+        for note in plan.notes:
             log(note)
             if on_note:
                 on_note(note)
@@ -97,9 +85,9 @@ def search(
             log(f"Resuming after {earlier} trials")
         stacking = min(0.03 * settings.budget, 20) * (1 + settings.adapt)
         closing = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
-        run = Run(settings, rows, split, ledger, executor, stop, settings.budget - stacking - closing)
-        traits = Traits.of(data, shapes, executor.gpu_bytes)
-        _train(run, [Domain(space, traits, adaptive=a) for a in (False, True)[: 1 + settings.adapt]])
+        run = SearchContext(settings, rows, split, ledger, executor, stop, settings.budget - stacking - closing)
+        profile = DataProfile.of(data, shapes, executor.gpu_bytes)
+        _train(run, plan, profile)
         if all(trial.adaptive for trial in ledger.finished()):
             if stop.is_set():
                 raise KeyboardInterrupt
@@ -110,7 +98,7 @@ def search(
         # A repeatable run must not depend on how fast meta-learners happen to be fitted.
         left = run.end + stacking - ledger.elapsed
         seconds = left if settings.trials else min(stacking, left) / 2
-        predictor = assemble(run, data, space, learners, detector, seconds, source or Source())
+        predictor = assemble(run, data, plan, seconds, source or Source())
         folder.save_predictor(predictor)
         log(f"Saved the ensemble in {folder.path}")
     return predictor
@@ -137,35 +125,18 @@ def _executor(settings: SearchSettings, stop: threading.Event) -> Iterator[Execu
         yield OnRay(settings.device, settings.gpus_per_trial, stop)
 
 
-def _train(run: Run, domains: list[Domain]) -> None:
+def _train(run: SearchContext, plan: SearchPlan, profile: DataProfile) -> None:
     settings = run.settings
-    sampler = Alternating(domains, settings, run.ledger.at("full"))
+    spaces = [ResolvedSpace(plan.space, profile, adaptive=a, own=plan.own) for a in (False, True)[: 1 + settings.adapt]]
+    sampler = Alternating(spaces, settings, run.ledger.at("full"))
     if any(trial.budget < settings.budget for trial in run.ledger.trials[-1:]):
         sampler.renew_patience()
-    if run.split.n_folds == 1 and is_convolutional(draw(domains[0], {"graph": "A"}).recipe.network):
-        screen_then_train(run, domains[0], sampler.samplers[False])
-
-    share = _TRAINING_SHARE * settings.budget * run.executor.workers / sum(domain.promised for domain in domains)
-
-    def longest(candidate: Candidate) -> float:
-        return min(share, settings.budget / (4 if is_convolutional(candidate.recipe.network) else 7))
-
-    Round(run, sampler.propose, run.end, longest, observe=sampler.observe).play()
+    plan.strategy.train(run, sampler)
 
 
-def _meta_learners(space: Space) -> list[str]:
-    """The space's meta-learners, simplest first."""
-    if space.meta_learners == "all":
-        return list(META_LEARNERS.available())
-    return sorted(space.meta_learners, key=lambda name: -META_LEARNERS.get(name).priority)
-
-
-def _describe(trial: Trial, metric: Metric) -> str:
-    outcome = f"{trial.status}: {trial.error}" if trial.accuracy is None else f"accuracy {trial.accuracy:.2%}"
-    if metric is not ACCURACY and trial.score is not None:
-        outcome += f", {metric.title} {trial.score:.{'2%' if metric.is_fraction else '3f'}}"
+def _describe(trial: Trial) -> str:
     kind = "head " if trial.stage == "screen" else "trial"
-    return f"[{trial.elapsed:5.0f} s] {kind} {trial.id:>3}  {outcome}  in {trial.seconds:5.1f} s  {trial.title}"
+    return f"[{trial.elapsed:5.0f} s] {kind} {trial.id:>3}  {trial.outcome}  in {trial.seconds:5.1f} s  {trial.title}"
 
 
 def _log(folder: RunFolder, line: str) -> None:

@@ -8,14 +8,14 @@ from typing import Protocol
 
 import torch
 
+from autobayes.data.rows import Rows
 from autobayes.data.splits import Split
 from autobayes.errors import Fault
-from autobayes.nets.network import Batch
+from autobayes.learners.trial import Outcome, cache_of, run_trial
 from autobayes.search.candidates import Candidate
 from autobayes.store.records import Stage
-from autobayes.training.hardware import cpu_workers, find_devices, thread_pool
-from autobayes.training.schedule import Allowance, Cancelled, GivenUp, Starved
-from autobayes.training.trial import Outcome, run_trial, viewer_of
+from autobayes.tensors.hardware import cpu_workers, find_devices, thread_pool
+from autobayes.training.schedule import Cancelled, GivenUp, Starved, TimeBudget
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Job:
     stage: Stage
     candidate: Candidate
     seed: int
-    allowance: Allowance
+    budget: TimeBudget
 
 
 @dataclass(frozen=True)
@@ -50,23 +50,21 @@ class JobSource(Protocol):
 
 
 class Workbench:
-    """The data on one device, with its cached views."""
+    """The data on one device, with its cached features."""
 
-    def __init__(self, rows: Batch, split: Split, device: str) -> None:
-        self.rows, self.split = Batch(*(field.to(device) for field in rows)), split
-        self.viewer, self.labelled = viewer_of(self.rows), (rows.codes[:, 0] >= 0).numpy()
+    def __init__(self, rows: Rows, split: Split, device: str) -> None:
+        self.rows, self.split = rows.to(device), split
+        self.cache = cache_of(self.rows)
 
     def attempt(self, job: Job, stop: threading.Event | None = None) -> Result:
         """Run a job. Whatever goes wrong in it fails that trial alone."""
         start = time.monotonic()
         try:
-            recipe, limits = job.candidate.recipe, job.allowance
+            recipe, limits = job.candidate.recipe, job.budget
             if fault := job.candidate.fault:
                 return Result.failed(0, fault)
-            split = self.split.shuffled(self.labelled) if job.stage == "random" else self.split
-            outcome = run_trial(
-                self.rows, split, recipe, seed=job.seed, allowance=limits, stop=stop, viewer=self.viewer
-            )
+            split = self.split.shuffled(self.rows.labelled) if job.stage == "random" else self.split
+            outcome = run_trial(self.rows, split, recipe, seed=job.seed, budget=limits, stop=stop, cache=self.cache)
         except Cancelled:
             raise
         except GivenUp as error:
@@ -93,7 +91,7 @@ class InProcess:
             self.devices *= int(1 / gpus_per_trial)
         self.workers = len(self.devices)
 
-    def run(self, rows: Batch, split: Split, source: JobSource, most: int | None = None) -> None:
+    def run(self, rows: Rows, split: Split, source: JobSource, most: int | None = None) -> None:
         """Run the source's jobs until it has no more, `most` at a time."""
         free = self.devices[:most]
         benches = {device: Workbench(rows, split, device) for device in set(free)}

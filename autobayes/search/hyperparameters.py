@@ -7,46 +7,28 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from autobayes.errors import InputError, nearest
+from autobayes.features.front_ends import ADAPTERS, FRONT_ENDS
+from autobayes.features.scalers import SCALERS
+from autobayes.graphs.nodes import NODES
+from autobayes.learners.learner import LEARNERS
+from autobayes.learners.linear import SOLVERS
+from autobayes.learners.networks.settings import HYPERPARAMETERS
 from autobayes.nets.augmentations import AUGMENTATIONS
 from autobayes.nets.censors import CENSORS
 from autobayes.nets.encoders import ENCODERS
-from autobayes.nets.front_ends import ADAPTERS, FRONT_ENDS
-from autobayes.nets.nodes import NODES
-from autobayes.nets.scalers import SCALERS
-from autobayes.nets.spec import Architecture, LossWeights, Settings
+from autobayes.nets.spec import Architecture, LossWeights
 from autobayes.plugin import Choice, Hyperparameter, Plugin, Range, Value
-from autobayes.search.settings import validated
+from autobayes.settings import Settings, validated
 from autobayes.training.optimizers import OPTIMIZERS
-from autobayes.training.solvers import SOLVERS
 from autobayes.training.trainer import Training
 
 Point = dict[str, Value]
-
-_CORE: dict[str, Hyperparameter] = {
-    "scaling": Choice(*SCALERS),
-    "width": Choice(64, 32, 128),
-    "depth": Choice(1, 0, 2),
-    "head_depth": Choice(0, 1),
-    "latent_size": Choice(16, 8, 32),
-    "dropout": Range(0.0, 0.5, 0.1),
-    "smoothing": Choice(0.0, 0.1),
-    "soft_split": Choice(False, True),
-    "prior": Choice("standard", "learned"),
-    "weight.estimator": Range(1e-3, 1.0, 0.01, log=True),
-    "weight.reconstruction": Range(1e-3, 3.0, 0.1, log=True),
-    "weight.divergence": Range(1e-3, 1.0, 0.03, log=True),
-    "weight.censor": Range(1e-2, 2.0, 0.1, log=True),
-    "length": Range(0.3, 4.0, 1.0, log=True),
-    "batch_size": Choice(128),
-    "unlabelled": Choice(0.0, 1.0),
-    "averaging": Choice(0.3, 0.1, 0.6),
-    "replicas": Choice(3),
-}
 
 
 def plugin_kinds() -> dict[str, Mapping[str, type[Plugin]]]:
     """The plugins that a trial chooses among, by the name of the choice."""
     return {
+        "learner": LEARNERS.available(),
         "front_end": FRONT_ENDS.available(),
         "adapter": {name: adapter for name, adapter in ADAPTERS.available().items() if adapter.stage == "adapter"},
         "alignment": {name: adapter for name, adapter in ADAPTERS.available().items() if adapter.stage == "alignment"},
@@ -60,7 +42,8 @@ def plugin_kinds() -> dict[str, Mapping[str, type[Plugin]]]:
 
 
 def declared() -> dict[str, Hyperparameter]:
-    found, kinds = dict(_CORE), plugin_kinds()
+    found: dict[str, Hyperparameter] = {"scaling": Choice(*SCALERS), **HYPERPARAMETERS}
+    kinds = plugin_kinds()
     for kind, plugins in kinds.items():
         if kind == "augmentation":
             found |= {f"{kind}.{name}": Choice(False, True) for name in plugins}
@@ -80,6 +63,28 @@ def flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield from flattened(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def with_learners_named(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A learner that needs no encoder may be written as one, as in `encoder: boosting` or `encoder.forest.trees`."""
+    learners = LEARNERS.available().keys() - ENCODERS.available().keys()
+    found = {
+        name.replace("encoder", "learner", 1)
+        if name.startswith("encoder.") and name.split(".")[1] in learners
+        else name: value
+        for name, value in values.items()
+    }
+    listed = given if isinstance(given := found.get("encoder"), list) else [given]
+    if not listed:
+        return found
+    if not (encoders := [name for name in listed if str(name) not in learners]):
+        found["learner"] = found.pop("encoder")
+    elif encoders != listed:
+        limits = {"encoder": Choice(*(checked(declared(), "encoder", name) for name in encoders))}
+        readers = [name for name, learner in LEARNERS.available().items() if learner.honours(limits)]
+        each = (readers if name in encoders else [name] for name in listed)
+        found |= {"encoder": encoders, "learner": list(dict.fromkeys(name for names in each for name in names))}
+    return found
 
 
 def matching(known: Mapping[str, Hyperparameter], pattern: str) -> list[str]:

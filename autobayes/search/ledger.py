@@ -2,24 +2,26 @@
 
 import time
 from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 import torch
 
 from autobayes.data.dataset import Dataset
-from autobayes.data.splits import Split
-from autobayes.ensemble.crossfit import block_losses, shortlist
-from autobayes.ensemble.metrics import ACCURACY, Labels, Probabilities, class_prior, find_metric, shifted
-from autobayes.ensemble.results import Flattery
+from autobayes.data.splits import Indices, Split
+from autobayes.ensemble.crossfit import shortlist
 from autobayes.errors import InputError
+from autobayes.evaluation.results import RandomSplitGap
+from autobayes.learners.learner import FittedTrial, Recipe
+from autobayes.learners.trial import TrialWeights
 from autobayes.search.executor import Job, Result
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import Kind, TrialStore
+from autobayes.store.migrations.tensors import migrated_weights
 from autobayes.store.records import Stage, Trial
 from autobayes.store.tensors import Damaged, packed, unpacked
-from autobayes.training.population import State, part, prefixed
-
-_SCORED = "scored"
+from autobayes.tasks.metric import Labels, Predictions
+from autobayes.tasks.objective import Objective
+from autobayes.tensors.state import State
 
 
 class Ledger:
@@ -34,11 +36,11 @@ class Ledger:
     ) -> None:
         """`announce` is given each trial that ends, and its traceback if it raised."""
         store.create()
-        self.store, self.split, self.metric, self.announce = store, split, find_metric(settings.metric), announce
-        self.budget = settings.budget
+        self.store, self.split, self.announce = store, split, announce
+        self.objective, self.budget = Objective.of(data.task, settings.metric), settings.budget
         self.y = data.y[split.rows]
         self.trials = store.trials()
-        self._labels, self._repeats = data.y, store.trials(on_random_split=True)
+        self._data, self._repeats = data, store.trials(on_random_split=True)
         self.wants_repeat = bool(data.nuisances) and settings.split == "group" and not self._repeats
         """Whether model A has yet to be repeated on a random split."""
         self.origin = started - max((trial.elapsed for trial in self.trials), default=0)
@@ -68,8 +70,9 @@ class Ledger:
             graph=candidate.graph,
             stage=job.stage,
             status="finished" if outcome else "stopped" if result.stopped else "failed",
-            view=str(candidate.recipe.view),
-            adaptive=candidate.recipe.view.is_adaptive,
+            view=str(candidate.recipe.preprocessing),
+            model=candidate.model,
+            adaptive=candidate.recipe.preprocessing.is_adaptive,
             baseline=candidate.is_baseline,
             settings=candidate.point,
             recipe=candidate.recipe.model_dump(mode="json"),
@@ -79,6 +82,7 @@ class Ledger:
             elapsed=self.elapsed,
             budget=self.budget,
             error=result.error,
+            scores={each.metric.name: None for each in self.objective.of_trials},
             measurements={"starved": True} if result.starved else {},
         )
         if job.stage == "random":
@@ -86,22 +90,19 @@ class Ledger:
         tensors: dict[Kind, bytes] = {}
         contenders = list(self._with_weights.values())
         if outcome:
-            p = outcome.predictions
-            score = self.metric.statistic(self.y, self._decided(self.y, p), self.split.block)(slice(None))
-            scores = {
-                "accuracy": self._accuracy(self.y, p),
-                "score": None if np.isnan(score) else score,
-                "block_losses": block_losses(self.metric, self.y, p, self.split.block),
+            p, block = outcome.predictions, self.split.block
+            found = {
+                "block_losses": self.objective.block_losses(self.y, p, block),
                 "measurements": outcome.measurements.model_dump(mode="json"),
             }
-            trial = trial.model_copy(update=scores)
-            tensors["predictions"] = packed({"probabilities": torch.from_numpy(p.astype(np.float16))})
+            trial = trial.model_copy(update=found | self._scores(self.y, p, block))
+            tensors["predictions"] = packed({"predictions": torch.from_numpy(p).to(self.objective.task.storage)})
             if job.stage == "full":
                 contenders.append(trial)
         # A trial that has left the shortlist can never return to it, so its weights are of no use.
         kept = _shortlisted(contenders)
         if outcome and trial.id in kept:
-            tensors["weights"] = packed(outcome.weights | prefixed(_SCORED, outcome.scored_weights or {}))
+            tensors["weights"] = packed(outcome.weights.flat())
         self.store.add(trial, tensors, drop_weights=self._with_weights.keys() - kept.keys())
         self._with_weights = kept
         self.trials.append(trial)
@@ -110,40 +111,34 @@ class Ledger:
 
     def _record_repeat(self, trial: Trial, result: Result) -> Trial:
         if result.outcome:
-            y = self._labels[self.split.shuffled(self._labels >= 0).rows]
-            trial = trial.model_copy(update={"accuracy": self._accuracy(y, result.outcome.predictions)})
+            y = self._data.y[self.split.shuffled(self._data.labelled).rows]
+            trial = trial.model_copy(update=self._scores(y, result.outcome.predictions))
             self.store.add(trial, {})
             self._repeats.append(trial)
         return trial
 
-    def _decided(self, y: Labels, p: Probabilities) -> Probabilities:
-        return shifted(p, class_prior(y, p.shape[1]), self.metric.prior_powers[0])
+    def _scores(self, y: Labels, p: Predictions, block: Indices | None = None) -> dict[str, Any]:
+        scores, metrics = self.objective.trial_scores(y, p, block), [each.metric for each in self.objective.of_trials]
+        shown = {metric.title: metric.text(scores[metric.name], like=1) for metric in metrics}
+        return {"scores": scores, "shown": shown, "score": scores[self.objective.metric.name]}
 
-    def _accuracy(self, y: Labels, p: Probabilities) -> float:
-        return ACCURACY.score(y, self._decided(y, p))
+    def random_split_gap(self) -> RandomSplitGap | None:
+        pairs = ((t.headline, r.headline) for r in self._repeats for t in self.finished() if t.recipe == r.recipe)
+        return next((RandomSplitGap(grouped=a, random=b) for a, b in pairs if a is not None and b is not None), None)
 
-    def flattery(self) -> Flattery | None:
-        pairs = ((t.accuracy, r.accuracy) for r in self._repeats for t in self.finished() if t.recipe == r.recipe)
-        return next(
-            (
-                Flattery(grouped=ours, random=theirs)
-                for ours, theirs in pairs
-                if ours is not None and theirs is not None
-            ),
-            None,
-        )
+    def recipe(self, trial: int) -> Recipe:
+        return Recipe.model_validate(next(t.recipe for t in self.trials if t.id == trial))
 
-    def predictions(self, trial: int) -> Probabilities:
-        return self._tensors(trial, "predictions")["probabilities"].float().numpy()
+    def predictions(self, trial: int) -> Predictions:
+        (stored,) = self._tensors(trial, "predictions").values()
+        return stored.float().numpy()
 
-    def weights(self, trial: int) -> State:
-        """Of the networks that ship."""
-        return {name: t for name, t in self._tensors(trial, "weights").items() if not name.startswith(f"{_SCORED}.")}
+    def weights(self, trial: int) -> TrialWeights:
+        return TrialWeights.from_flat(migrated_weights(self._tensors(trial, "weights"), self.recipe(trial).learner))
 
-    def scored_weights(self, trial: int) -> State:
-        """Of the networks that may judge held-out rows, since they never trained on a row of unknown group."""
-        weights = self._tensors(trial, "weights")
-        return part(weights, _SCORED) or weights
+    def scored(self, trial: int) -> FittedTrial:
+        """With the models that may judge held-out rows."""
+        return self.recipe(trial).load(self.objective.task, self.weights(trial).held_out, self.split.n_folds)
 
     def has_weights(self, trial: int) -> bool:
         return trial in self._with_weights

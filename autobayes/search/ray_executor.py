@@ -1,26 +1,29 @@
 """Run trials on Ray Tune. Jobs go out as Tune trials and results come back to the driver, so no disk is shared."""
 
+import site
 import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import ray
 import torch
 from ray import cloudpickle, tune
 from ray.tune.search import ConcurrencyLimiter, Searcher
 
+from autobayes.data.rows import Rows
 from autobayes.data.splits import Split
 from autobayes.errors import InputError, silenced
-from autobayes.nets.network import Batch
+from autobayes.importing import NAMED_MODULES
+from autobayes.learners.own.given import GIVEN
 from autobayes.search.executor import Job, JobSource, Result, Workbench
 from autobayes.search.kinds import REGISTRIES
 from autobayes.search.ray_session import environment
-from autobayes.training.batches import shared_tensor
-from autobayes.training.hardware import prepare_thread
+from autobayes.tensors.hardware import prepare_thread
 
 _RETRIES = 3
 """For a trial whose worker dies. One that raises is not retried: it has failed."""
@@ -52,11 +55,13 @@ class OnRay:
         self.workers = on_gpus if self.gpus else sum(int(node["CPU"]) for node in nodes)
         self._cores_of_a_node = min(int(node["CPU"]) for node in nodes)
 
-    def run(self, rows: Batch, split: Split, source: JobSource, most: int | None = None) -> None:
+    def run(self, rows: Rows, split: Split, source: JobSource, most: int | None = None) -> None:
         cores = max(1, self._cores_of_a_node // most) if most and not self.gpus else 1
-        # As arrays, the rows travel once through the object store, and a node's workers share one copy.
-        shared = _Shared([field.numpy() for field in rows], split, _packed_plugins(), self.device, cores)
-        worker = tune.with_resources(tune.with_parameters(_Worker, shared=shared), {"cpu": cores, "gpu": self.gpus})
+        plugins = {registry.kind: registry.by_hand() for registry in REGISTRIES}
+        # The rows travel once through the object store, and a node's workers share one copy.
+        with _with_their_code([*(cls for own in plugins.values() for cls in own.values()), *GIVEN.values()]):
+            shared = ray.put(_Shared(rows, split, plugins, dict(GIVEN), self.device, cores))
+        worker = tune.with_resources(tune.with_parameters(_Worker, shared=[shared]), {"cpu": cores, "gpu": self.gpus})
         dispatch = _Dispatch(source, self.stop)
         with (
             tempfile.TemporaryDirectory(prefix="autobayes-tune-") as scratch,
@@ -83,9 +88,11 @@ class OnRay:
 
 @dataclass(frozen=True)
 class _Shared:
-    rows: list[np.ndarray]
+    rows: Rows
     split: Split
-    plugins: bytes
+    plugins: dict[str, dict[str, type]]
+    """Those that the driver registered by hand."""
+    given: dict[str, Any]
     device: str
     cores: int
 
@@ -98,29 +105,34 @@ class _Parcel:
     deaths: int = 0
 
 
-def _packed_plugins() -> bytes:
-    """The plugins that the driver registered by hand, with their code, which the nodes may not have."""
-    registered = {registry.kind: registry.by_hand() for registry in REGISTRIES}
-    modules = {sys.modules[cls.__module__] for classes in registered.values() for cls in classes.values()}
-    for module in modules:
+@contextmanager
+def _with_their_code(things: Iterable[Any]) -> Iterator[None]:
+    """What is sent inside carries the code of the user's own modules, which the nodes may not have."""
+    installed = tuple({*site.getsitepackages(), site.getusersitepackages()})
+    modules = {sys.modules[thing.__module__] for thing in things} | {sys.modules[name] for name in NAMED_MODULES}
+    own = [module for module in modules if not (getattr(module, "__file__", None) or "").startswith(installed)]
+    for module in own:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(registered))
+        yield
     finally:
-        for module in modules:
+        for module in own:
             cloudpickle.unregister_pickle_by_value(module)
 
 
 class _Worker(tune.Trainable):  # type: ignore[misc]
-    def setup(self, config: dict[str, Any], shared: _Shared) -> None:
-        registered = cloudpickle.loads(shared.plugins)
+    def setup(self, config: dict[str, Any], shared: list[Any]) -> None:
+        self._receive(ray.get(shared[0]))
+
+    def _receive(self, shared: _Shared) -> None:
         for registry in REGISTRIES:
-            for name, cls in registered[registry.kind].items():
+            for name, cls in shared.plugins[registry.kind].items():
                 registry.register(name)(cls)
+        GIVEN.update(shared.given)
         prepare_thread(shared.cores)
         gpus = ray.get_gpu_ids()
         use_gpu = gpus and (shared.device == "cuda" or torch.cuda.is_available())
-        self.bench = Workbench(Batch(*map(shared_tensor, shared.rows)), shared.split, "cuda" if use_gpu else "cpu")
+        self.bench = Workbench(shared.rows, shared.split, "cuda" if use_gpu else "cpu")
         self.place = " ".join([f"node {ray.get_runtime_context().get_node_id()[:8]}", *(f"gpu {i}" for i in gpus)])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -128,8 +140,8 @@ class _Worker(tune.Trainable):  # type: ignore[misc]
 
     def step(self) -> dict[str, Any]:
         parcel: _Parcel = self.config["parcel"]
-        allowance = replace(parcel.job.allowance, total=min(parcel.job.allowance.total, parcel.expires - time.time()))
-        result = self.bench.attempt(replace(parcel.job, allowance=allowance))
+        budget = replace(parcel.job.budget, total=min(parcel.job.budget.total, parcel.expires - time.time()))
+        result = self.bench.attempt(replace(parcel.job, budget=budget))
         return {"done": True, "result": replace(result, worker=self.place)}
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
@@ -154,7 +166,7 @@ class _Dispatch:
             if self._again:
                 self._next = self._again.pop()
             elif job := self.source.next():
-                self._next = _Parcel(job, time.time() + job.allowance.total)
+                self._next = _Parcel(job, time.time() + job.budget.total)
         return self._next is not None
 
     def send(self, trial_id: str) -> _Parcel:
@@ -178,9 +190,7 @@ class _Dispatch:
 
     def is_over(self) -> bool:
         """Whether to abandon what is still out: on request, after an error, or when it is all overdue."""
-        overdue = [
-            not p.job.allowance.must_finish and time.time() > p.expires + _GRACE_SECONDS for p in self.out.values()
-        ]
+        overdue = [not p.job.budget.must_finish and time.time() > p.expires + _GRACE_SECONDS for p in self.out.values()]
         return self.stop.is_set() or self.error is not None or (bool(overdue) and all(overdue))
 
 

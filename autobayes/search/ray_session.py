@@ -16,7 +16,7 @@ from typing import Any
 import platformdirs
 
 from autobayes.errors import InputError, require
-from autobayes.training.hardware import usable_cores
+from autobayes.tensors.hardware import usable_cores
 
 _CONNECT_SECONDS = 5
 _JOIN_SECONDS = 15
@@ -153,7 +153,9 @@ def _join(ray: Any, address: str) -> None:
     joining.start()
     joining.join(_JOIN_SECONDS)
     if joining.is_alive():
-        raise InputError(f"No Ray head answered at {address} in {_JOIN_SECONDS} s. Run this on a node of the cluster.")
+        raise InputError(
+            f"No Ray head answered at {address} in {_JOIN_SECONDS} s. SearchContext this on a node of the cluster."
+        )
     if errors:
         ray.shutdown()
         raise InputError(f"Cannot join the Ray cluster at {address}: {' '.join(str(errors[0]).split())}")

@@ -7,14 +7,14 @@ from typing import Protocol
 
 import numpy as np
 
+from autobayes.data.rows import Rows
 from autobayes.data.splits import Split
-from autobayes.nets.network import Batch
 from autobayes.search.candidates import Candidate
 from autobayes.search.executor import Job, JobSource, Result
 from autobayes.search.ledger import Ledger
 from autobayes.search.settings import SearchSettings
 from autobayes.store.records import Stage, Trial
-from autobayes.training.schedule import Allowance
+from autobayes.training.schedule import TimeBudget
 from autobayes.training.trainer import CHECKPOINTS
 
 _HOPELESS_FAILURES = 12
@@ -27,15 +27,15 @@ class Executor(Protocol):
     """The memory that one trial has on its GPU, or 0."""
     stops_weak_trials: bool
 
-    def run(self, rows: Batch, split: Split, source: JobSource, most: int | None = None) -> None: ...
+    def run(self, rows: Rows, split: Split, source: JobSource, most: int | None = None) -> None: ...
 
 
 @dataclass(frozen=True)
-class Run:
+class SearchContext:
     """What every round of one search shares."""
 
     settings: SearchSettings
-    rows: Batch
+    rows: Rows
     split: Split
     ledger: Ledger
     executor: Executor
@@ -46,7 +46,7 @@ class Run:
 
 @dataclass
 class Round:
-    run: Run
+    run: SearchContext
     propose: Callable[[], Candidate | None]
     until: float
     """The elapsed time by which its trials must end."""
@@ -58,7 +58,7 @@ class Round:
     _repeat: Job | None = None
     _running: set[int] = field(default_factory=set)
 
-    def play(self, rows: Batch | None = None, most: int | None = None) -> None:
+    def play(self, rows: Rows | None = None, most: int | None = None) -> None:
         self.run.executor.run(rows or self.run.rows, self.run.split, self, most)
 
     def next(self) -> Job | None:
@@ -66,7 +66,7 @@ class Round:
         left = self.until - ledger.elapsed
         if self._repeat and left > 0 and not self.run.stop.is_set():
             repeat, self._repeat = self._repeat, None
-            return replace(repeat, allowance=Allowance(repeat.allowance.training, left))
+            return replace(repeat, budget=TimeBudget(repeat.budget.training, left))
         begun = ledger.counted + len(self._running)
         is_first = not self._running and not any(trial.status == "finished" for trial in ledger.trials)
         if self.run.stop.is_set() or begun >= (settings.trials or float("inf")):
@@ -83,15 +83,15 @@ class Round:
         number, ledger.next_id = ledger.next_id, ledger.next_id + 1
         self._running.add(number)
         seed = int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0])
-        allowance = Allowance(self.longest(candidate), self.until - ledger.elapsed, is_first, self._floors(candidate))
-        job = Job(number, self.stage, candidate, seed, allowance)
+        budget = TimeBudget(self.longest(candidate), self.until - ledger.elapsed, is_first, self._floors(candidate))
+        job = Job(number, self.stage, candidate, seed, budget)
         if ledger.wants_repeat and self.stage == "full" and candidate.is_baseline:
             ledger.wants_repeat, self._repeat = False, replace(job, id=-1, stage="random")
         return job
 
     def _floors(self, candidate: Candidate) -> tuple[float, ...]:
         """After 40% and 60% of training, the lower quartile of recent trials of the same kind."""
-        kind = (self.stage, candidate.recipe.view.is_adaptive)
+        kind = (self.stage, candidate.recipe.preprocessing.is_adaptive)
         recent = [t for t in self.run.ledger.trials[-_RECENT:] if (t.stage, t.adaptive) == kind]
         curves = [curve[1:3] for t in recent if len(curve := t.measurements.get("curve", ())) > len(CHECKPOINTS)]
         if not self.run.executor.stops_weak_trials or candidate.is_baseline or len(curves) < _FEWEST_CURVES:

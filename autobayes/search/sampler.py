@@ -13,14 +13,14 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from autobayes.graphs.census import MOST_LISTED_NODES, distinct_designs
+from autobayes.learners.learner import LEARNERS, Recipe
 from autobayes.nets.augmentations import AUGMENTATIONS
 from autobayes.plugin import Choice, Hyperparameter, Value
 from autobayes.search.candidates import Candidate, draw
-from autobayes.search.domain import Domain
 from autobayes.search.hyperparameters import Point
+from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.settings import SearchSettings
 from autobayes.store.records import Trial
-from autobayes.training.trial import Recipe
 
 _BASELINE_SHARE = 0.12
 """Model A keeps being tuned too, or beating it would show nothing."""
@@ -32,26 +32,26 @@ _PROGRESS = 0.995
 
 
 class Sampler:
-    def __init__(self, domain: Domain, seed: int, earlier: Sequence[Trial] = (), budget: float = 0) -> None:
+    def __init__(self, resolved: ResolvedSpace, seed: int, earlier: Sequence[Trial] = (), budget: float = 0) -> None:
         """The `earlier` trials that were starved of time are tried again first, if the `budget` has grown."""
-        self.domain = domain
+        self.resolved = resolved
         self.rng = random.Random(f"{seed} {len(earlier)}")
         self._history: list[Trial] = []
         self._study: optuna.Study | None = None
         self._told = 0
         self.best: Trial | None = None
-        """Of the trials that were trained, since only their settings carry over to other graphs."""
+        """Of the trials that compiled a graph, since only their settings carry over to other graphs."""
         self._recipes: set[Hashable] = set()
         self._blueprints: set[Hashable] = set()
         self._observed = self._last_progress = 0
         self._progress_loss = float("inf")
         tried = [trial for trial in earlier if trial.status != "failed"]  # What failed may work on a second go.
         again = [trial for trial in tried if trial.deserves_retry(budget)]
-        opened = len({str(trial.settings) for trial in tried})
+        opened = len({str(trial.settings) for trial in tried if self.is_searched(trial)})
         self._openings = chain(
-            [self._plain],
+            [self._plain, *resolved.own],
             (trial.settings | {"graph": trial.settings.get("graph", trial.graph)} for trial in again),
-            (self._inherited(p) | p for p in domain.portfolio[max(0, opened - 1) :]),
+            (self._inherited(p) | p for p in resolved.portfolio[max(0, opened - 1) :]),
         )
         for trial in tried:
             if not trial.deserves_retry(budget):
@@ -63,7 +63,7 @@ class Sampler:
 
     @property
     def stalled(self) -> bool:
-        patience = self.domain.space.patience
+        patience = self.resolved.space.patience
         return patience is not None and self._observed - self._last_progress >= max(patience, self._observed / 2)
 
     def propose(self) -> Candidate | None:
@@ -74,11 +74,20 @@ class Sampler:
         self._observed += 1
         if trial.status != "finished" or trial.starved:
             return
-        if "optimizer" in trial.settings and (self.best is None or trial.loss < self.best.loss):
+        if self._compiles_graphs(trial) and (self.best is None or trial.loss < self.best.loss):
             self.best = trial
         if trial.loss < _PROGRESS * self._progress_loss:
             self._progress_loss, self._last_progress = trial.loss, self._observed
-        self._history.append(trial)
+        if self.is_searched(trial):
+            self._history.append(trial)
+
+    def is_searched(self, trial: Trial) -> bool:
+        """A user's own model runs once, as it is."""
+        return not any(point["learner"] == trial.settings["learner"] for point in self.resolved.own)
+
+    def _compiles_graphs(self, trial: Trial) -> bool:
+        name = str(trial.settings["learner"])
+        return name in self.resolved.values("learner") and LEARNERS.get(name).compiles_graphs
 
     def _informed_study(self) -> optuna.Study:
         """TPE slows with every trial that it knows, so a long search keeps only the best and the latest."""
@@ -87,7 +96,7 @@ class Sampler:
                 older, latest = self._history[: -_MOST_REMEMBERED // 2], self._history[-_MOST_REMEMBERED // 2 :]
                 self._history = heapq.nsmallest(_MOST_REMEMBERED // 4, older, key=lambda trial: trial.loss) + latest
             self._study, self._told = _new_study(self.rng.getrandbits(32)), 0
-        space = self.domain.open
+        space = self.resolved.open
         for trial in self._history[self._told :]:
             params = {name: value for name, value in trial.settings.items() if name in space and value in space[name]}
             distributions = {name: _distribution(space[name]) for name in params}
@@ -96,23 +105,25 @@ class Sampler:
         return self._study
 
     def _is_new(self, recipe: Recipe) -> bool:
-        identity = (recipe.network.blueprint.key, recipe.model_dump_json(exclude={"network": {"blueprint"}}))
+        identity = (recipe.blueprint.key, recipe.model_dump_json(exclude={"blueprint"}))
         is_new = identity not in self._recipes
         self._recipes.add(identity)
-        self._blueprints.add(recipe.network.blueprint.key)
+        self._blueprints.add(recipe.blueprint.key)
         return is_new
 
     def _attempts(self) -> Iterator[Candidate]:
-        domain = self.domain
+        resolved = self.resolved
         for point in self._openings:
-            yield draw(domain, point)
-        if domain.space.graphs == "all" and self.rng.random() < domain.space.explore:
+            yield draw(resolved, point)
+        if resolved.space.graphs == "all" and self.rng.random() < resolved.space.explore:
             yield from self._untried_graphs()
-        tunes_baseline = domain.space.graphs == "all" and not domain.adaptive and self.rng.random() < _BASELINE_SHARE
+        tunes_baseline = (
+            resolved.space.graphs == "all" and not resolved.adaptive and self.rng.random() < _BASELINE_SHARE
+        )
         fixed = self._neighbour() if self.rng.random() < _NEIGHBOUR_SHARE else {}
         yield self._suggested(fixed | self._plain if tunes_baseline else fixed)
         for _ in range(_ATTEMPTS):
-            yield draw(domain, {}, self._at_random)
+            yield draw(resolved, {}, self._at_random)
 
     def _neighbour(self) -> Point:
         """Most of the settings of the best trial of one of the best families. With so many, TPE alone starts blind."""
@@ -141,7 +152,7 @@ class Sampler:
     @cached_property
     def _listed(self) -> list[Point] | None:
         """The genes of every distinct network, if there are few enough to list in a moment."""
-        genome = self.domain.genome
+        genome = self.resolved.genome
         if len(genome.variables.nodes) + (genome.orders == "all") > MOST_LISTED_NODES:
             return None
         designs = distinct_designs(genome.variables, genome.orders)
@@ -150,19 +161,19 @@ class Sampler:
 
     def _untried_graphs(self) -> Iterator[Candidate]:
         """The best settings so far on other graphs: from the list, or else mutations of the best graph."""
-        genome = self.domain.genome
+        genome = self.resolved.genome
         best = {name: value for name, value in (self.best.settings if self.best else {}).items() if name != "graph"}
         for _ in range(_ATTEMPTS):
             if self._listed == []:
                 return
             genes = self._listed.pop() if self._listed else genome.mutate(best, self.rng)
             if genome.express(genes).blueprint.key not in self._blueprints:
-                yield draw(self.domain, best | genes)
+                yield draw(self.resolved, best | genes)
 
     def _suggested(self, fixed: Point) -> Candidate:
         study = self._informed_study()
         asked = study.ask()
-        candidate = draw(self.domain, fixed, partial(_suggest, asked))
+        candidate = draw(self.resolved, fixed, partial(_suggest, asked))
         # Results reach the study through `observe` alone, so a resumed search learns just the same.
         study.tell(asked, state=optuna.trial.TrialState.FAIL)
         return candidate
@@ -203,10 +214,10 @@ def _suggest(trial: optuna.Trial, name: str, h: Hyperparameter) -> Value:
 class Alternating:
     """The row-wise sampler and, when adapting, the adaptive one, in turns. Each learns from its own trials."""
 
-    def __init__(self, domains: Sequence[Domain], settings: SearchSettings, earlier: Sequence[Trial]) -> None:
+    def __init__(self, spaces: Sequence[ResolvedSpace], settings: SearchSettings, earlier: Sequence[Trial]) -> None:
         self.samplers = {
             d.adaptive: Sampler(d, settings.seed, [t for t in earlier if t.adaptive == d.adaptive], settings.budget)
-            for d in domains
+            for d in spaces
         }
         self.may_stall = settings.trials is None
         self._turns = deque(self.samplers.values())

@@ -1,15 +1,12 @@
 """The options of a search."""
 
 import re
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from autobayes.ensemble.metrics import find_metric
-from autobayes.errors import InputError, nearest
-from autobayes.nets.spec import Settings
-
-M = TypeVar("M", bound=BaseModel)
+from autobayes.settings import Settings
+from autobayes.tasks.metric import find_metric
 
 MOST_LATENTS = 32
 
@@ -21,7 +18,8 @@ class SearchSettings(Settings, frozen=True):
     seed: int = Field(default=0, ge=0, lt=2**32)
     space: str = "default"
     latents: int | None = Field(default=None, ge=0, le=MOST_LATENTS)
-    metric: str = "accuracy"
+    metric: str | None = None
+    """By default, the task's headline metric."""
     split: Literal["group", "random"] = "group"
     adapt: bool = False
     device: str = "auto"
@@ -40,19 +38,5 @@ class SearchSettings(Settings, frozen=True):
 
     @field_validator("metric")
     @classmethod
-    def _metric(cls, name: str) -> str:
-        return find_metric(name).name
-
-
-def validated(model: type[M], values: Any, where: str = "") -> M:
-    """`values` as `model`, or a one-line error about the first thing that is wrong."""
-    try:
-        return model.model_validate(values)
-    except ValidationError as errors:
-        error = min(errors.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        name = str(error["loc"][0]) if error["loc"] else "content"
-        if error["type"] == "extra_forbidden":
-            problem = f"there is no key {name!r}. Did you mean {nearest(name, model.model_fields)!r}?"
-        else:
-            problem = f"{name} cannot be {error['input']!r}: {error['msg'].removeprefix('Value error, ').rstrip('.')}."
-        raise InputError(f"{where}: {problem}" if where else problem[0].upper() + problem[1:]) from None
+    def _metric(cls, name: str | None) -> str | None:
+        return name and find_metric(name).name

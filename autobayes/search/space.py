@@ -9,8 +9,8 @@ from pydantic import Field
 
 from autobayes.errors import InputError
 from autobayes.graphs.algorithm import Orders
-from autobayes.nets.spec import Settings
-from autobayes.search.settings import MOST_LATENTS, validated
+from autobayes.search.settings import MOST_LATENTS
+from autobayes.settings import Settings, validated
 
 
 class Space(Settings, frozen=True):

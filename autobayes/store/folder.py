@@ -11,6 +11,7 @@ import filelock
 
 from autobayes.errors import InputError
 from autobayes.store import outputs
+from autobayes.store.migrations.trials import migrated_identity
 from autobayes.store.outputs import draft_of, write_atomically
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ class RunFolder:
         if version not in range(OLDEST_FORMAT, FORMAT + 1):
             advice = "Search again, into a new folder" if version == 1 else "Upgrade autobayes"
             raise InputError(f"{self.path} has format {version}; this version reads up to {FORMAT}. {advice}.")
-        return identity
+        return migrated_identity(identity)
 
     @contextmanager
     def claim(self, identity: Mapping[str, Any]) -> Iterator[None]:
@@ -67,7 +68,7 @@ class RunFolder:
     def _check(self, identity: Mapping[str, Any]) -> None:
         stored = self.identity()
         for name, value in json.loads(json.dumps(identity)).items():
-            if stored.get(name) != value:
+            if stored.get(name) not in (None, value):
                 raise InputError(
                     f"{self.path} holds a search with other {name}: it had {stored.get(name)}, and this has "
                     f"{value}. Choose another place (--out), or repeat the first command to resume it."
@@ -82,9 +83,9 @@ class RunFolder:
 
         self._write_identity(self.identity())  # An earlier release's folder takes this format with its new ensemble.
         if predictor.sample:
-            write_atomically(self.sample, packed(predictor.sample))
+            write_atomically(self.sample, packed(predictor.sample.flat()))
         metadata = {"format": str(FORMAT), "manifest": predictor.manifest.model_dump_json()}
-        write_atomically(self.ensemble, packed(predictor.tensors, metadata))
+        write_atomically(self.ensemble, packed(predictor.weights.flat(), metadata))
 
     def load_predictor(self) -> "Predictor":
         self.identity()
@@ -92,21 +93,28 @@ class RunFolder:
             raise InputError(f"The search in {self.path} has not finished. Repeat its command to resume it.")
         from autobayes.ensemble.manifest import Manifest
         from autobayes.ensemble.predictor import Predictor
-        from autobayes.store.migrations import migrate
+        from autobayes.ensemble.weights import EnsembleWeights, RunSample
+        from autobayes.store.migrations.tensors import migrated_ensemble
         from autobayes.store.tensors import Damaged, unpacked
+        from autobayes.tasks.task import restored_task
 
-        sample = {}
-        with suppress(FileNotFoundError, Damaged):  # Whatever needs it says that it is missing.
-            sample = unpacked(self.sample.read_bytes())[0]
+        kept, sample = {}, None
+        with suppress(FileNotFoundError, Damaged):  # Whatever needs the sample says that it is missing.
+            kept = unpacked(self.sample.read_bytes())[0]
         try:
             tensors, metadata = unpacked(self.ensemble.read_bytes())
-            content = json.loads(metadata["manifest"])
-            migrate(int(metadata["format"]) if len(metadata) > 1 else OLDEST_FORMAT, content, tensors, sample)
-            manifest = Manifest.model_validate(content)
+            version = int(metadata["format"]) if len(metadata) > 1 else OLDEST_FORMAT
+            content, tensors, kept = migrated_ensemble(version, json.loads(metadata["manifest"]), tensors, kept)
+            manifest = Manifest.model_validate(content | {"task": restored_task(content["task"])})
+            weights = EnsembleWeights.from_flat(tensors)
+        except InputError:
+            raise
         except (ValueError, LookupError, TypeError):
             raise InputError(
                 f"The ensemble in {self.path} is damaged. Repeat the search's command to rebuild it."
             ) from None
-        predictor = Predictor(manifest, tensors, sample)
-        _ = predictor.watch  # A missing plugin is reported now, not at the first prediction.
+        if kept.get("trial") == manifest.ood.trial:  # A crash may have left the sample of another ensemble.
+            sample = RunSample.from_flat(kept)
+        predictor = Predictor(manifest, weights, sample)
+        _ = predictor.ood, predictor.stacks  # A missing plugin is reported now, not at the first prediction.
         return predictor

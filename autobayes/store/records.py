@@ -1,10 +1,10 @@
 """A trial as it is stored."""
 
+from collections.abc import Mapping
 from statistics import fmean
 from typing import Any, Literal
 
-from pydantic import BaseModel
-
+from autobayes.named_scores import NamedScores
 from autobayes.plugin import Value
 
 Stage = Literal["full", "screen", "random"]
@@ -14,7 +14,7 @@ Stage = Literal["full", "screen", "random"]
 """
 
 
-class Trial(BaseModel, frozen=True):
+class Trial(NamedScores, frozen=True):
     id: int
     graph: str
     stage: Stage
@@ -24,6 +24,8 @@ class Trial(BaseModel, frozen=True):
     """Whether it is model A with no use of the nuisance."""
     view: str = ""
     """Its front ends and adapters."""
+    model: str = ""
+    """What sets its learner apart."""
     adaptive: bool = False
     settings: dict[str, Value]
     """Its point in the search space."""
@@ -34,23 +36,36 @@ class Trial(BaseModel, frozen=True):
     elapsed: float
     """How much of the run's budget was spent when it ended."""
     budget: float = 0
-    accuracy: float | None = None
+    scores: dict[str, float | None] = {}
+    """By the task's headline metric, and by the search's own if that is another."""
+    shown: dict[str, str] = {}
+    """The same as text, under the metrics' titles."""
     score: float | None = None
+    """By the search's metric."""
     block_losses: tuple[float, ...] = ()
     measurements: dict[str, Any] = {}
     error: str | None = None
+
+    def by_name(self) -> Mapping[str, float | None]:
+        return self.scores
+
+    @property
+    def headline(self) -> float | None:
+        return next(iter(self.scores.values()), None)
+
+    @property
+    def outcome(self) -> str:
+        return ", ".join(map(" ".join, self.shown.items())) or f"{self.status}: {self.error}"
 
     @property
     def title(self) -> str:
         """The graph, and what sets this trial's input apart."""
         uses_groups = self.graph == "A" and not (self.baseline or self.adaptive)
-        kinds = [str(self.settings.get(name, "")) for name in ("encoder", "solver", "scaling")]
-        unusual = [kind for kind in kinds if kind not in ("dense", "none", "standard")]
-        return "  ".join(filter(None, (self.graph, self.view, *unusual, "group augmentation" * uses_groups)))
+        return "  ".join(filter(None, (self.graph, self.view, self.model, "group augmentation" * uses_groups)))
 
     @property
     def family(self) -> tuple[object, ...]:
-        return self.view, *map(self.settings.get, ("encoder", "depth", "scaling"))
+        return self.view, *map(self.settings.get, ("learner", "encoder", "depth", "scaling"))
 
     @property
     def leakage(self) -> tuple[float, float] | None:

@@ -1,1 +1,1 @@
-"""The one trainer, and the trial function that every executor calls."""
+"""The one trainer, which takes a population of networks in one pass."""

@@ -1,4 +1,4 @@
-"""Many networks of one shape, trained as one."""
+"""Many networks of one shape, trained as one. A state has one of them along the first axis of each tensor."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call, stack_module_state
 
-State = dict[str, Tensor]
-"""Weights and buffers by name, with one member along the first axis of each."""
+from autobayes.tensors.state import State
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Population:
         self.size = len(members)
         self.template = members[0]
         if self.size == 1:
-            parameters, buffers = dict(self.template.named_parameters()), dict(self.template.named_buffers())
+            parameters, buffers = dict(self.template.named_parameters()), self.template.state_dict(keep_vars=True)
         else:
             parameters, buffers = stack_module_state(list(members))
         self.names = list(parameters)
@@ -106,17 +105,3 @@ class _Recorder:
 
 def _first(batches: Any) -> Any:
     return type(batches)(*(field[0] for field in batches))
-
-
-def select(state: State, members: slice | Tensor) -> State:
-    return {name: tensor[members] for name, tensor in state.items()}
-
-
-def part(state: State, prefix: object) -> State:
-    """The tensors whose names start with the prefix and a dot, under the rest of their names."""
-    start = f"{prefix}."
-    return {name.removeprefix(start): tensor for name, tensor in state.items() if name.startswith(start)}
-
-
-def prefixed(prefix: object, state: State) -> State:
-    return {f"{prefix}.{name}": tensor.contiguous() for name, tensor in state.items()}

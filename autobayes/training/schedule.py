@@ -23,7 +23,7 @@ class Starved(GivenUp):
 
 
 @dataclass(frozen=True)
-class Allowance:
+class TimeBudget:
     """The time that a trial may take, and what it must show to keep it."""
 
     training: float = math.inf
@@ -33,7 +33,7 @@ class Allowance:
     must_finish: bool = False
     """Whether it is the search's only hope of a result, and so may overrun."""
     floors: tuple[float, ...] = ()
-    """The accuracy that it needs at each point of its learning curve."""
+    """The skill that it needs at each point of its learning curve."""
 
 
 @dataclass

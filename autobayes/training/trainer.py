@@ -1,29 +1,31 @@
 """The one training loop."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from pydantic import Field
+from torch import nn
 
-from autobayes.nets.network import Batch, Network
-from autobayes.nets.spec import Settings
+from autobayes.data.rows import Rows
 from autobayes.plugin import Component
+from autobayes.settings import Settings
+from autobayes.tensors.hardware import fast_precision
+from autobayes.tensors.state import State
 from autobayes.training.batches import Feed, batches
-from autobayes.training.committee import SPREAD
-from autobayes.training.hardware import fast_precision
 from autobayes.training.optimizers import OPTIMIZERS, Session
-from autobayes.training.population import Population, State
+from autobayes.training.population import Population
 from autobayes.training.schedule import Schedule, censor_ramp, learning_rate_factor
 
+SPREAD = "spread."
+"""Before a weight's name, it names that weight's posterior standard deviations."""
 CHECKPOINTS = (0.2, 0.4, 0.6, 0.8)
 _AVERAGE_EVERY = 4
 
 
 class Training(Settings, frozen=True):
     optimizer: Component = Component("adamw")
-    solver: Component | None = None
-    steps: int = Field(default=500, ge=0)
-    """With none, the network is solved, and the settings below play no part."""
+    steps: int = Field(default=500, ge=1)
     batch_size: int = Field(default=128, ge=2, le=2**16)
     """Labelled rows in a batch."""
     unlabelled: float = Field(default=0.0, ge=0, le=64)
@@ -35,20 +37,22 @@ class Training(Settings, frozen=True):
 
 
 def train(
-    networks: Sequence[Network],
+    networks: Sequence[nn.Module],
     feeds: Sequence[Feed],
-    rows: Batch,
+    rows: Rows,
     settings: Training,
     schedule: Schedule,
     noise_seed: int,
     watch: Callable[[State], None] | None = None,
+    *,
+    convolutional: bool = False,
 ) -> State:
     """Train each network on its feed, all in one pass, and return their averaged inference weights and any posterior.
 
-    Members share nothing but noise, so each ends as it would alone, and one that diverges harms no other.
+    A network's forward pass is its loss, as in `Network`, and its submodule `inference` is what is kept of it.
+    They share nothing but noise, so each ends as it would alone, and one that diverges harms no other.
     """
-    device = rows.x.device
-    convolutional = any(encoder.convolutional for encoder in networks[0].inference.all_encoders.values())
+    device = rows.device
     for network in networks:
         network.to(device)
         if convolutional:
@@ -59,7 +63,7 @@ def train(
     plugin.session = Session(population, torch.tensor([len(feed.labelled) for feed in feeds], device=device), generator)
     optimizer = plugin.build(population.parameters)
     peak_rates = [group["lr"] for group in optimizer.param_groups]
-    incomplete = bool((rows.codes < 0).any())
+    incomplete = bool((rows.stratum < 0).any() or (rows.nuisance_strata < 0).any())
     stream = batches(rows, feeds, settings.batch_size, round(settings.unlabelled * settings.batch_size))
 
     def closure() -> float:
@@ -70,7 +74,7 @@ def train(
         losses.sum().backward()
         return 0.0  # Reading the loss would make a GPU wait at every step.
 
-    live = population.state("inference.")
+    live = partial(population.state, "inference.")
     average = _Average(live)
     checkpoints = list(CHECKPOINTS)
     for progress in schedule:
@@ -82,21 +86,30 @@ def train(
             average.add()
         if watch and checkpoints and progress >= checkpoints[0]:
             checkpoints.pop(0)
-            watch(live)
+            watch(live())
     average.add()
     spreads = population.state("inference.", dict(zip(population.names, plugin.posterior() or (), strict=False)))
     return average.state | {SPREAD + name: spread for name, spread in spreads.items()}
 
 
 class _Average:
-    """The running mean of a state that is being trained in place."""
+    """The running mean of a state that is being trained."""
 
-    def __init__(self, live: State) -> None:
-        self.state = {name: tensor.clone() for name, tensor in live.items()}
-        self.pairs = [(self.state[name], tensor) for name, tensor in live.items() if tensor.is_floating_point()]
-        self.count = 0
+    def __init__(self, live: Callable[[], State]) -> None:
+        """It is read afresh each time, since a module may put new data into a weight to constrain it."""
+        self.live, self.state, self.count = live, {name: tensor.clone() for name, tensor in live().items()}, 0
 
     def add(self) -> None:
         self.count += 1
-        for mean, tensor in self.pairs:
-            mean.lerp_(tensor, 1 / self.count)
+        for name, tensor in self.live().items():
+            if tensor.is_floating_point():
+                self.state[name].lerp_(tensor, 1 / self.count)
+
+
+def fitted_to(training: Training, feeds: list[Feed]) -> Training:
+    """No batch is larger than a fold's rows, and none asks for unlabelled rows that a fold lacks."""
+    fewest = min(len(feed.labelled) for feed in feeds)
+    unlabelled = training.unlabelled if all(len(feed.unlabelled) for feed in feeds) else 0
+    return training.model_copy(
+        update={"batch_size": max(2, min(training.batch_size, fewest)), "unlabelled": unlabelled}
+    )

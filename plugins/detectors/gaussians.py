@@ -85,8 +85,7 @@ def _signs(activations: Activations, state: State) -> Tensor:
     for i, x in enumerate(_layers(activations)):
         whitening = state[f"whitening{i}"]
         signs.append(_nearest(_folded(x * state[f"scale{i}"], len(whitening)) @ whitening, state[f"means{i}"]).log1p())
-    doubt = activations.logits.softmax(1).amax(1).log().abs().sqrt()
-    return torch.stack([*signs, doubt], 1)
+    return torch.stack([*signs, activations.doubt], 1)
 
 
 def _folded(x: Tensor, size: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""An encoder that makes a kernel machine a member of the ensemble."""
+"""The feature map that makes the linear learner a kernel machine."""
 
 import math
 from typing import Any, ClassVar

@@ -1,4 +1,4 @@
-"""Weighted means of the members' probabilities."""
+"""Weighted means of the members' predictions."""
 
 from typing import Any
 
@@ -15,6 +15,7 @@ class Average(MetaLearner):
     """The plain mean of the members that go best together: half of them, and eight at most."""
 
     priority = 3
+    tasks = None
     shares: Tensor
 
     def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
@@ -25,9 +26,10 @@ class Average(MetaLearner):
         self._select(posteriors, labels, min(_MOST_AVERAGED, (self.n_members + 1) // 2), most_each=1)
 
     def _select(self, posteriors: Tensor, labels: Tensor, rounds: int, most_each: int) -> None:
-        """Each round adds the member that most lowers the mean's Brier score."""
-        errors = posteriors - torch.nn.functional.one_hot(labels, self.n_classes)[:, None]
-        # The Brier score of any mixture is a quadratic form in this small matrix.
+        """Each round adds the member that most lowers the mean's squared error, for classes the Brier score."""
+        head = self.task.head
+        errors = head.expected(posteriors) - head.embed(labels)[:, None]
+        # The error of any mixture is a quadratic form in this small matrix.
         gram = torch.einsum("nac,nbc->ab", errors, errors)
         counts = torch.zeros(self.n_members)
         for _ in range(rounds):
@@ -35,7 +37,7 @@ class Average(MetaLearner):
         self.shares.copy_(counts / rounds)
 
     def forward(self, posteriors: Tensor) -> Tensor:
-        return (posteriors * self.shares[:, None]).sum(1).log()
+        return self.task.calibration_type.link((posteriors * self.shares[:, None]).sum(1))
 
     def importances(self) -> Tensor:
         return self.shares

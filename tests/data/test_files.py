@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from autobayes.data.building import Roles, build_dataset
 from autobayes.data.files import read_file
 from autobayes.data.named import DATASETS, fetch
-from autobayes.data.numbers import to_numbers
 from autobayes.errors import InputError
+from autobayes.parsing.numbers import to_numbers
 from tests.helpers import people_table
 
 TABLE = people_table(labels=("sí", "café"))

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import special, stats
 from sklearn import metrics
 
-from autobayes.ensemble.crossfit import CrossFit, block_losses, shortlist
-from autobayes.ensemble.estimate import gain, score, with_fallback
-from autobayes.ensemble.metrics import ACCURACY, METRICS
+from autobayes.ensemble.crossfit import CrossFit, shortlist
 from autobayes.ensemble.stack import META_LEARNERS
+from autobayes.evaluation.estimate import gain, with_fallback
+from autobayes.tasks.metric import METRICS
 
 LEARNERS = list(META_LEARNERS.available())
 

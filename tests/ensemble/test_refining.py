@@ -3,8 +3,8 @@ import pytest
 import torch
 
 import autobayes
-from autobayes.ensemble.estimate import group_range
-from autobayes.ensemble.refining import fit_refinement, refined
+from autobayes.evaluation.estimate import group_range
+from autobayes.groups.refining import fit_refinement, refined
 
 
 def clustered(groups, seed):

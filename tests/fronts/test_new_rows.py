@@ -14,7 +14,7 @@ import autobayes
 from autobayes import AutoBayesClassifier, InputError
 from autobayes.data.building import Roles, build_dataset
 from autobayes.data.files import read_file
-from autobayes.training.batches import shared_tensor
+from autobayes.tensors.state import shared_tensor
 from tests.helpers import dataset, people
 
 ROLES = Roles("state", ["subject"])

@@ -10,8 +10,8 @@ from scipy import stats
 from sklearn.datasets import load_digits
 
 from autobayes import InputError
-from autobayes.nets.inference import initialising
-from autobayes.training.trial import run_trial
+from autobayes.learners.trial import run_trial
+from autobayes.tensors.noise import initialising
 from tests.helpers import dataset, prepare
 
 

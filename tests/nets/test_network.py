@@ -5,15 +5,16 @@ from hypothesis import strategies as st
 from torch import distributions
 from torch.nn import functional
 
+from autobayes.data.rows import Batch, Shapes
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.blueprint import Design
 from autobayes.graphs.named import named_design
+from autobayes.graphs.nodes import NODES
 from autobayes.nets.censors import CENSORS, CensorSite, Evidence
-from autobayes.nets.inference import initialising
-from autobayes.nets.network import Batch, Network
-from autobayes.nets.nodes import NODES
-from autobayes.nets.spec import Architecture, LossWeights, NetworkSpec, Shapes
+from autobayes.nets.network import Network
+from autobayes.nets.spec import Architecture, LossWeights, NetworkSpec
 from autobayes.plugin import Component
+from autobayes.tensors.noise import initialising
 from tests.helpers import designs
 
 ROWS = 48

@@ -11,10 +11,10 @@ from sklearn.metrics import roc_curve
 from autobayes import Activations, InputError
 from autobayes.data.pixels import PixelScale
 from autobayes.data.schema import Schema
-from autobayes.ensemble.metrics import calibration_error
 from autobayes.ood import metrics
 from autobayes.ood.detectors import Chain
 from autobayes.ood.images import converted
+from autobayes.tasks.classification.charts import calibration_error
 
 rng = np.random.default_rng(0)
 BANK, NEW, LABELS = rng.gamma(2, size=(120, 6)), rng.gamma(3, size=(15, 6)), np.arange(120) % 3

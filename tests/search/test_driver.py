@@ -11,15 +11,15 @@ import sqlalchemy
 import autobayes
 from autobayes.data import splits
 from autobayes.errors import InputError
-from autobayes.nets.front_ends import FRONT_ENDS
+from autobayes.features.front_ends import FRONT_ENDS
+from autobayes.learners.linear import SOLVERS
 from autobayes.search.driver import search
 from autobayes.search.executor import Workbench
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
-from autobayes.training.hardware import cpu_workers
-from autobayes.training.schedule import Allowance
-from autobayes.training.solvers import SOLVERS
+from autobayes.tensors.hardware import cpu_workers
+from autobayes.training.schedule import TimeBudget
 from tests.helpers import dataset, people, recordings
 
 X, Y, S = people()
@@ -203,7 +203,7 @@ def test_a_tiny_group_beside_a_huge_one_still_gets_a_detector(run, seed):
 def test_listed_graphs_share_the_budget(run, monkeypatch):
     allowances, attempt = [], Workbench.attempt
     monkeypatch.setattr(
-        Workbench, "attempt", lambda self, job, stop: allowances.append(job.allowance) or attempt(self, job, stop)
+        Workbench, "attempt", lambda self, job, stop: allowances.append(job.budget) or attempt(self, job, stop)
     )
     run(space="paper", trials=1, budget=1000)
     assert 20 < 32 * allowances[0].training / cpu_workers() <= 1000
@@ -232,7 +232,7 @@ def test_a_starved_trial_is_stopped_teaches_nothing_and_is_retried_under_a_large
     attempt = Workbench.attempt
 
     def starving(self, job, stop):
-        return attempt(self, replace(job, allowance=Allowance(training=0)) if job.id == 2 else job, stop)
+        return attempt(self, replace(job, budget=TimeBudget(training=0)) if job.id == 2 else job, stop)
 
     monkeypatch.setattr(Workbench, "attempt", starving)
     _, trials = run(trials=4, budget=100)

@@ -11,14 +11,13 @@ from sklearn import metrics
 import autobayes
 from autobayes import AutoBayesClassifier
 from autobayes.data import splits
-from autobayes.ensemble.estimate import score
-from autobayes.ensemble.metrics import METRICS
-from autobayes.ensemble.results import Gain
+from autobayes.evaluation.results import Gain
+from autobayes.learners.trial import run_trial
 from autobayes.report.text import summary_lines
 from autobayes.report.verdict import verdict
 from autobayes.search import adaptation, assemble
-from autobayes.training.population import part, select
-from autobayes.training.trial import run_trial
+from autobayes.tasks.metric import METRICS
+from autobayes.tensors.state import part, select
 from tests.helpers import dataset, people, prepare
 
 X, Y, S = people()

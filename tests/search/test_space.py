@@ -1,19 +1,20 @@
 import numpy as np
 import pytest
 
+from autobayes.data.rows import Shapes
 from autobayes.errors import InputError
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.census import distinct_designs
-from autobayes.nets.spec import Shapes
+from autobayes.learners.choices import DataProfile
 from autobayes.search.candidates import draw
-from autobayes.search.domain import Domain, Traits
+from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.sampler import Sampler
 from autobayes.search.space import Space, load_space, presets
 from autobayes.store.records import Trial
 
 
-def traits(nuisances=1):
-    return Traits("table", Shapes(row=(4,), n_classes=2, nuisances=[("categorical", 5)] * nuisances), 1000, False)
+def profile(nuisances=1):
+    return DataProfile("table", Shapes(row=(4,), n_classes=2, nuisances=[("categorical", 5)] * nuisances), 1000, False)
 
 
 def proposals(domain, count, loss=lambda candidate: 1.0):
@@ -29,13 +30,13 @@ def proposals(domain, count, loss=lambda candidate: 1.0):
 @pytest.mark.parametrize("name", presets())
 @pytest.mark.parametrize("nuisances", [0, 2])
 def test_every_preset_starts_with_plain_model_a(name, nuisances):
-    first, *rest = proposals(Domain(load_space(name), traits(nuisances)), 20)
+    first, *rest = proposals(ResolvedSpace(load_space(name), profile(nuisances)), 20)
     assert first.graph == "A" and first.is_baseline
     assert len({candidate.recipe.model_dump_json() for candidate in [first, *rest]}) == 1 + len(rest)
 
 
 def test_the_paper_preset_is_models_a_to_k_in_both_forms_and_then_ends():
-    found = proposals(Domain(load_space("paper"), traits()), 100)
+    found = proposals(ResolvedSpace(load_space("paper"), profile()), 100)
     assert len(found) == 2 + 15 * 2  # A and C have no latent, so they have one form.
     assert {c.recipe.weights.censor for c in found} == {0, 0.01}
     assert {(c.recipe.training.batch_size, c.recipe.network.architecture.augmentations) for c in found} == {(32, ())}
@@ -43,7 +44,7 @@ def test_the_paper_preset_is_models_a_to_k_in_both_forms_and_then_ends():
 
 def test_the_exhaustive_preset_tries_every_network():
     listed = {design.blueprint.key for design in distinct_designs(Variables(), "all")}
-    domain = Domain(load_space("exhaustive"), traits())
+    domain = ResolvedSpace(load_space("exhaustive"), profile())
     found = proposals(domain, len(listed) + len(domain.portfolio))
     assert listed <= {candidate.recipe.network.blueprint.key for candidate in found}
 
@@ -54,7 +55,7 @@ def test_in_a_space_too_large_to_list_the_sampler_learns_which_links_help():
     def loss(candidate):
         return 1 - np.mean([candidate.point.get(link, False) for link in helpful])
 
-    found = proposals(Domain(Space(latents=4), traits(nuisances=3)), 90, loss)
+    found = proposals(ResolvedSpace(Space(latents=4), profile(nuisances=3)), 90, loss)
     assert np.mean([loss(candidate) for candidate in found[-40:] if "graph" not in candidate.point]) < 0.25
 
 
@@ -71,7 +72,7 @@ def test_in_a_space_too_large_to_list_the_sampler_learns_which_links_help():
     ],
 )
 def test_published_models_are_points_of_the_space(name, encoder_sees_s, decoder_sees_s, censored, latent):
-    network = draw(Domain(Space(), traits()), {"graph": name}).recipe.network
+    network = draw(ResolvedSpace(Space(), profile()), {"graph": name}).recipe.network
     encoder = next(factor for factor in network.blueprint.inference if factor.nodes[0].startswith("Z"))
     assert ("S" in encoder.inputs, "S" in network.blueprint.decoders[0].inputs) == (encoder_sees_s, decoder_sees_s)
     assert (network.architecture.censor is not None, network.architecture.latent.name) == (censored, latent)
@@ -82,7 +83,7 @@ def test_a_users_limits_bind_the_portfolio_too(tmp_path):
     (path := tmp_path / "s.yaml").write_text(
         "settings:\n  depth: 3\n  optimizer.adamw.learning_rate: {low: 1e-5, high: 1e-4}"
     )
-    for candidate in proposals(Domain(load_space(str(path)), traits()), 25):
+    for candidate in proposals(ResolvedSpace(load_space(str(path)), profile()), 25):
         assert candidate.recipe.network.architecture.depth == 3
         assert 1e-5 <= candidate.recipe.training.optimizer.options["learning_rate"] <= 1e-4
 
@@ -106,4 +107,4 @@ def test_a_users_limits_bind_the_portfolio_too(tmp_path):
 def test_a_wrong_space_names_its_mistake(tmp_path, content, message):
     (path := tmp_path / "s.yaml").write_text(content)
     with pytest.raises(InputError, match=message):
-        Domain(load_space(str(path)), traits())
+        ResolvedSpace(load_space(str(path)), profile())

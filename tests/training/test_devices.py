@@ -3,8 +3,7 @@ import pytest
 import torch
 
 import autobayes
-from autobayes.training import trial
-from autobayes.training.schedule import Allowance, GivenUp
+from autobayes.training.schedule import GivenUp, TimeBudget
 from tests.helpers import dataset, people, prepare, recordings
 
 X, Y, S = people()
@@ -29,8 +28,8 @@ def test_running_out_of_memory_shrinks_the_population_and_gives_the_same_result(
 def test_a_trial_below_its_floor_gives_up():
     prepared = prepare(dataset(X, Y, s=S), {"graph": "A"}, length=0.1)
     with pytest.raises(GivenUp, match="weakest"):
-        trial.run_trial(*prepared, seed=0, allowance=Allowance(floors=(0, 1.01)))
-    assert trial.run_trial(*prepared, seed=0, allowance=Allowance(floors=(0, 0.5))).measurements.steps == 30
+        trial.run_trial(*prepared, seed=0, budget=TimeBudget(floors=(0, 1.01)))
+    assert trial.run_trial(*prepared, seed=0, budget=TimeBudget(floors=(0, 0.5))).measurements.steps == 30
 
 
 @needs_gpu

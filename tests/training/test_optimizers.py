@@ -10,10 +10,11 @@ from autobayes_plugins.optimizers.muon import orthogonalised
 from torch import nn
 
 from autobayes import Population, Session
-from autobayes.nets.inference import initialising
-from autobayes.training.committee import DRAWS, SPREAD, Committee, means
+from autobayes.learners.networks.models import DRAWS, means
+from autobayes.learners.trial import run_trial
+from autobayes.tensors.noise import initialising
 from autobayes.training.optimizers import OPTIMIZERS
-from autobayes.training.trial import run_trial
+from autobayes.training.trainer import SPREAD
 from tests.helpers import dataset, people, prepare, recordings
 
 

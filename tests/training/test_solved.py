@@ -13,10 +13,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeClassifier
 
-from autobayes.nets.inference import initialising
-from autobayes.nets.layers import channel_moments
-from autobayes.nets.scalers import RankScaler, RelevanceScaler
-from autobayes.training.trial import run_trial
+from autobayes.features.scalers import RankScaler, RelevanceScaler
+from autobayes.learners.trial import run_trial
+from autobayes.tensors.moments import channel_moments
+from autobayes.tensors.noise import initialising
 from tests.helpers import dataset, prepare
 
 

@@ -11,16 +11,15 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from autobayes import InputError, Samples, register_node
 from autobayes.data.building import Roles, build_dataset
-from autobayes.nets.nodes import NODES
+from autobayes.graphs.nodes import NODES
+from autobayes.learners.trial import run_trial
+from autobayes.tensors.hardware import thread_pool, usable_cores
+from autobayes.tensors.state import select
 from autobayes.training import schedule as schedules
 from autobayes.training.batches import Feed, batches
-from autobayes.training.committee import Committee
-from autobayes.training.hardware import thread_pool, usable_cores
-from autobayes.training.population import select
 from autobayes.training.probe import probe
-from autobayes.training.schedule import Allowance, Schedule
+from autobayes.training.schedule import Schedule, TimeBudget
 from autobayes.training.trainer import train
-from autobayes.training.trial import build_members, run_trial
 from tests.helpers import dataset, people, prepare
 
 X, Y, S = people()
@@ -173,7 +172,7 @@ def test_a_slow_front_end_is_not_counted_against_the_solver():
         time.sleep(1)
         return rows.x
 
-    outcome = run_trial(rows, split, recipe, seed=0, allowance=Allowance(total=12), viewer=slow)
+    outcome = run_trial(rows, split, recipe, seed=0, budget=TimeBudget(total=12), viewer=slow)
     assert (outcome.predictions.argmax(1) == Y[split.rows]).mean() > 0.9
 
 

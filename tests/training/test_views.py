@@ -6,22 +6,23 @@ from hypothesis import strategies as st
 from scipy import linalg, signal, stats
 
 from autobayes.errors import InputError
+from autobayes.features.cache import FeatureCache
+from autobayes.features.front_ends import FRONT_ENDS
+from autobayes.features.preprocessing import Preprocessing
+from autobayes.features.scalers import Scaler
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.context import with_context
 from autobayes.graphs.named import named_design
-from autobayes.nets.front_ends import FRONT_ENDS
-from autobayes.nets.scalers import Scaler
+from autobayes.learners.trial import run_trial
 from autobayes.plugin import Component
-from autobayes.training.schedule import Allowance, GivenUp
-from autobayes.training.trial import run_trial
-from autobayes.training.views import View, Viewer
+from autobayes.training.schedule import GivenUp, TimeBudget
 from tests.helpers import dataset, prepare, recordings
 
 X, Y, S = recordings()
 
 
 def features(name, x=X, rate=None, **options):
-    return Viewer(torch.as_tensor(x))(View(front_ends=[Component(name, options)], rate=rate))
+    return FeatureCache(torch.as_tensor(x))(Preprocessing(front_ends=[Component(name, options)], rate=rate))
 
 
 def test_statistics_agree_with_scipy():
@@ -73,31 +74,33 @@ def test_units_flat_channels_gaps_and_an_average_reference_are_harmless(name, un
 
 
 def test_each_group_is_adapted_by_its_own_rows_in_training_as_in_use():
-    view = View(alignment=Component("recentre"), front_ends=[Component("covariance")], adapter=Component("standardise"))
+    view = Preprocessing(
+        alignment=Component("recentre"), front_ends=[Component("covariance")], adapter=Component("standardise")
+    )
     x, order = torch.from_numpy(X), torch.randperm(len(X), generator=torch.Generator().manual_seed(0))
-    trained = Viewer(x[order], torch.from_numpy(S)[order])(view)[order.argsort()][S == 2]
-    (calibrated := Viewer(x[S == 2]))(view)
+    trained = FeatureCache(x[order], torch.from_numpy(S)[order])(view)[order.argsort()][S == 2]
+    (calibrated := FeatureCache(x[S == 2]))(view)
     torch.testing.assert_close(
-        Viewer(x[S == 2][:1], summaries=calibrated.summaries)(view), trained[:1], atol=1e-3, rtol=0
+        FeatureCache(x[S == 2][:1], summaries=calibrated.summaries)(view), trained[:1], atol=1e-3, rtol=0
     )
     np.testing.assert_allclose([trained.mean(0), trained.std(0, correction=0)], [[0] * 6, [1] * 6], atol=1e-4)
-    whitened = Viewer(x[S == 2])(View(alignment=Component("recentre")))
+    whitened = FeatureCache(x[S == 2])(Preprocessing(alignment=Component("recentre")))
     np.testing.assert_allclose(np.mean([np.cov(row, bias=True) for row in whitened], 0), np.eye(3), atol=0.02)
 
 
 def test_a_front_end_is_computed_once(monkeypatch):
-    calls, viewer = [], Viewer(torch.from_numpy(X))
+    calls, viewer = [], FeatureCache(torch.from_numpy(X))
     monkeypatch.setattr(FRONT_ENDS.get("waveform"), "__call__", lambda _, x: calls.append(len(x)) or x[:, 0])
     for others in ([], [Component("statistics")]):
-        viewer(View(front_ends=[Component("waveform"), *others]))
+        viewer(Preprocessing(front_ends=[Component("waveform"), *others]))
     assert calls == [len(X)]
 
 
 def test_a_front_end_that_would_overrun_gives_up_unless_it_is_the_only_hope():
     prepared = prepare(dataset(X, Y, s=S), {"graph": "A"})
     with pytest.raises(GivenUp):
-        run_trial(*prepared, seed=0, allowance=Allowance(total=0))
-    assert run_trial(*prepared, seed=0, allowance=Allowance(total=0, must_finish=True)).measurements.steps == 20
+        run_trial(*prepared, seed=0, budget=TimeBudget(total=0))
+    assert run_trial(*prepared, seed=0, budget=TimeBudget(total=0, must_finish=True)).measurements.steps == 20
 
 
 def test_d_separation_decides_who_reads_the_context():
@@ -112,7 +115,7 @@ def test_channel_groups_pass_through_the_front_ends_apart():
 
 
 def test_a_saved_summary_outlives_a_new_setting_and_is_never_recomputed():
-    class Later(View):
+    class Later(Preprocessing):
         novelty: int = 0
 
     steps = {
@@ -121,15 +124,17 @@ def test_a_saved_summary_outlives_a_new_setting_and_is_never_recomputed():
         "adapter": Component("standardise"),
     }
     x = torch.from_numpy(X)
-    adapted = (group := Viewer(x[S == 2]))(View(**steps))
+    adapted = (group := FeatureCache(x[S == 2]))(Preprocessing(**steps))
     torch.testing.assert_close(
-        Viewer(x[S == 2][:5], summaries=group.summaries)(Later(**steps)), adapted[:5], atol=1e-3, rtol=0
+        FeatureCache(x[S == 2][:5], summaries=group.summaries)(Later(**steps)), adapted[:5], atol=1e-3, rtol=0
     )
     with pytest.raises(InputError, match="Adapt it again"):
-        Viewer(x, summaries={})(View(**steps))
+        FeatureCache(x, summaries={})(Preprocessing(**steps))
 
 
 def test_a_large_adapted_view_has_the_same_values_in_training_as_in_use(monkeypatch):
     monkeypatch.setattr("autobayes.training.views._CACHE_BYTES", 0)
-    x, view = torch.from_numpy(X[:, :, 0] + 1000), View(adapter=Component("context"))
-    torch.testing.assert_close(Viewer(x, torch.from_numpy(S))(view)[S == 2], Viewer(x[S == 2])(view), atol=0, rtol=0)
+    x, view = torch.from_numpy(X[:, :, 0] + 1000), Preprocessing(adapter=Component("context"))
+    torch.testing.assert_close(
+        FeatureCache(x, torch.from_numpy(S))(view)[S == 2], FeatureCache(x[S == 2])(view), atol=0, rtol=0
+    )

@@ -11,18 +11,18 @@ import pandas as pd
 from autobayes.data.audit.clocks import find_clock_channels, find_clocks, find_drifts
 from autobayes.data.audit.copies import find_copies
 from autobayes.data.audit.giveaways import find_giveaways
-from autobayes.data.cells import id_sets
 from autobayes.data.dataset import Dataset
 from autobayes.data.measurements import spaced
+from autobayes.data.nuisances import Nuisance
 from autobayes.data.schema import Schema
-from autobayes.data.targets import UNKNOWN, Codes, Nuisance
 from autobayes.errors import InputError, listing
+from autobayes.parsing.cells import id_sets
+from autobayes.parsing.labels import Codes
 
 COPIES = "copies"
 """What to keep in order that repeated rows are left as they are."""
 
-_LOPSIDED, _RARE = 0.85, 20
-_DANGER = "Where the classes come in a fixed order, a clock predicts them and says nothing of the measurements."
+_DANGER = "Where the labels come in a fixed order, a clock predicts them and says nothing of the measurements."
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ class Audit:
         return schema, notes
 
     def rows(self, data: Dataset) -> Dataset:
-        """With copies merged or left out, and with notes on those, on giveaways and on imbalance."""
+        """With copies merged or left out, and with notes on those and on giveaways."""
         data = data if COPIES in self.keep else _without_copies(data)
-        return replace(data, notes=(*data.notes, *_giveaways(data), *_imbalance(data)))
+        return replace(data, notes=(*data.notes, *_giveaways(data)))
 
 
 def _bare_ids(groups: Nuisance) -> list[str]:
@@ -97,7 +97,7 @@ def _override(name: str, purpose: str) -> str:
 
 def _without_copies(data: Dataset) -> Dataset:
     groups, notes = next(iter(data.nuisances), None), []
-    copies, nuisances = find_copies(data.x, groups.codes if groups else None, data.y != UNKNOWN), data.nuisances
+    copies, nuisances = find_copies(data.x, groups.codes if groups else None, data.labelled), data.nuisances
     if groups and len((merged := groups.merged(copies.sets)).levels) < len(groups.levels):
         pairs = listing((f"{a} and {b}" for a, b in merged.aliases.items() if a not in groups.aliases), 3)
         found = f"these values of {groups.name} hold copies of the same rows"
@@ -128,23 +128,11 @@ def _giveaways(data: Dataset) -> list[str]:
         x, places = x[..., 0], {name: place for name, place in places.items() if is_flat[place.start]}
     if data.schema.modality == "image" or not places:
         return []
-    found = find_giveaways(x, places, data.y, data.nuisances[0].codes if data.nuisances else np.arange(len(x)))
+    found = find_giveaways(x, places, data.strata, data.nuisances[0].codes if data.nuisances else np.arange(len(x)))
     advice = "Leave out (--ignore) any that is derived from the label, or that will not be known in use"
     alone = [names[0] for names in found if len(names) == 1]
     notes = [f"Warning: these tell the label almost exactly. {advice}: {listing(alone)}."] * bool(alone)
     together = (names for names in found if len(names) > 1)
     return notes + [
         f"Warning: together, these tell the label almost exactly. {advice}: {listing(n)}." for n in together
-    ]
-
-
-def _imbalance(data: Dataset) -> list[str]:
-    counts = np.bincount(data.y[data.y != UNKNOWN], minlength=len(data.classes))
-    share, commonest, rarest = counts.max() / counts.sum(), counts.argmax(), counts.argmin()
-    if share < _LOPSIDED and counts.max() < _RARE * counts.min():
-        return []
-    return [
-        f"{'Warning: the' if share >= _LOPSIDED else 'The'} classes are imbalanced. Always guessing the majority, "
-        f"{data.classes[commonest]!r}, has an accuracy of {share:.1%}, and {data.classes[rarest]!r} has only "
-        f"{counts.min()} rows. Under --metric balanced_accuracy, each class counts alike."
     ]

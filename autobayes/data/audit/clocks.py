@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autobayes.data.measurements import spaced
-from autobayes.data.targets import Codes
+from autobayes.parsing.labels import Codes
 
 _FEWEST_STEPS, _FEWEST_STEPS_A_GROUP, _MANY_STEPS_A_GROUP = 12, 3, 8
 _JITTER, _RARE_RESETS, _REGULAR_RESETS = 0.01, 0.02, 0.25

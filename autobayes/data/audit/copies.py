@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autobayes.data.measurements import spaced
-from autobayes.data.targets import Codes
+from autobayes.parsing.labels import Codes
 
 _MOST_COPIES = 8
 """A row that occurs more often is a commonplace, such as a blank."""

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from autobayes.data.targets import Codes
+from autobayes.parsing.labels import Codes
 
 _MOST_ROWS, _FEWEST_ROWS, _SCREENED_CELLS = 1500, 64, 2**19
 _MOST_VALUES, _MOST_CANDIDATES, _MOST_TOGETHER = 32, 16, 6

@@ -1,0 +1,35 @@
+"""The tensors of a saved ensemble."""
+
+from torch import Tensor
+
+from autobayes.ensemble.manifest import Use
+from autobayes.features.preprocessing import GroupSummary
+from autobayes.groups.model import GroupPrior
+from autobayes.groups.refining import Refinement
+from autobayes.ood.scorer import OODSample, OODState
+from autobayes.tensors.state import Saved, State
+
+
+class EnsembleWeights(Saved, frozen=True):
+    moments: Tensor
+    """Each column's or channel's mean and inverse spread, from which rows can be made up."""
+    stacks: dict[Use, State] = {}
+    members: dict[int, State] = {}
+    """By trial."""
+    ood: OODState
+    group_prior: GroupPrior = GroupPrior()
+    summaries: dict[int, GroupSummary] = {}
+    """By trial, of the group that the ensemble is adapted to."""
+    refinement: Refinement | None = None
+
+
+class RunSample(Saved, frozen=True):
+    """What other detectors and the report need, and prediction does not."""
+
+    trial: Tensor
+    """Whose activations these are."""
+    ood: OODSample
+    predictions: Tensor
+    """The row-wise ensemble's, for every scored row."""
+    labels: Tensor
+    units: Tensor

@@ -1,0 +1,299 @@
+"""What the estimators of every task share."""
+
+import copy
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from autobayes.data.building import Roles, build_dataset
+from autobayes.data.epochs import as_samples
+from autobayes.data.measurements import Modality
+from autobayes.ensemble.predictor import Predictor
+from autobayes.errors import InputError
+from autobayes.estimators.inputs import name_of_values, nuisance_columns
+from autobayes.parsing.cells import find_column
+from autobayes.report.text import summary_lines
+from autobayes.search.driver import search
+from autobayes.search.settings import SearchSettings
+from autobayes.settings import validated
+from autobayes.store.database import TrialStore
+from autobayes.store.folder import RunFolder
+from autobayes.store.outputs import Outputs, write_atomically
+from autobayes.store.records import ranked
+
+if TYPE_CHECKING:
+    from autobayes.export.exporting import Export
+
+
+class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
+    """Searches Bayesian graphs for a model that works on groups that it was not trained on.
+
+    A subclass names its `task`. Without one, the labels decide, as on the command line.
+
+    Parameters
+    ----------
+    budget : wall-clock time for `fit`, in seconds or as "90s", "10m" or "2h".
+    trials : stop after this many. With the same `random_state`, the result is then repeatable.
+    space : a preset's name, or the path of a YAML file.
+    latents : how many latent nodes the graphs may have, in place of the space's number.
+    measurements : named groups of columns or channels, each to be its own node.
+    keep : what the audit must leave as it is: clock columns, a nuisance whose ids stand as written, or "copies".
+    adapt : also train models that adapt to a group, for the method `adapt`.
+    rate : a signal's sampling rate in hertz, if it is known.
+    modality : "signal" or "image", where the shape of X leaves doubt.
+    metric : what the search aims at. By default it is the task's first: "accuracy", or "rmse".
+    members : your own scikit-learn estimators and torch module classes, to run on the same folds and join the stack.
+    split : "group" holds out whole groups of the first nuisance; "random" holds out rows.
+    device : "auto", "cpu", "cuda", "cuda:N" or "mps".
+    gpus_per_trial : 1, or a fraction to share each GPU among trials.
+    ray : "local" or a cluster's address, to run the trials on Ray Tune.
+    out : a run folder to work in, so that an interrupted `fit` resumes. By default it is temporary.
+    random_state : the seed. None means 0.
+
+    Attributes
+    ----------
+    estimate_ : the cross-fitted scores on held-out groups, such as `estimate_.accuracy` or `estimate_.rmse`.
+    summary_ : the estimate, with the gain over model A, the members and notes on the data.
+    """
+
+    task: ClassVar[str | None] = None
+    __metadata_request__fit = {"nuisance": True}
+
+    def __init__(
+        self,
+        *,
+        budget: float | str = 600,
+        trials: int | None = None,
+        space: str | os.PathLike[str] = "default",
+        latents: int | None = None,
+        measurements: Mapping[str, Sequence[str | int]] | None = None,
+        keep: Sequence[str | int] | None = None,
+        adapt: bool = False,
+        rate: float | None = None,
+        modality: Modality | None = None,
+        metric: str | None = None,
+        members: Sequence[Any] | None = None,
+        split: str = "group",
+        device: str = "auto",
+        gpus_per_trial: float = 1.0,
+        ray: str | None = None,
+        out: str | os.PathLike[str] | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.budget = budget
+        self.trials = trials
+        self.space = space
+        self.latents = latents
+        self.measurements = measurements
+        self.keep = keep
+        self.adapt = adapt
+        self.rate = rate
+        self.modality = modality
+        self.metric = metric
+        self.members = members
+        self.split = split
+        self.device = device
+        self.gpus_per_trial = gpus_per_trial
+        self.ray = ray
+        self.out = out
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, nuisance: Any = None) -> Self:
+        """Search on rows X, of shape (n, features), (n, channels, time) or images, or on MNE Epochs, with labels y.
+
+        `nuisance` is one value a row; a data frame or dict of several, of which the first is held out; or
+        the names of columns of X. A name may end in ":NODE_TYPE". None or NaN marks an unknown value.
+        """
+        started = time.monotonic()
+        if y is None:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+            y = column_or_1d(y, warn=True)
+        options = {name: value for name, value in self.get_params().items() if name in SearchSettings.model_fields}
+        settings = validated(SearchSettings, options | {"space": str(self.space), "seed": self.random_state or 0})
+        samples = as_samples(X)
+        label = y if isinstance(y, str) else name_of_values(y, "y", samples)
+        nuisances, columns = nuisance_columns(nuisance, samples)
+        columns |= {} if isinstance(y, str) else {label: y}
+        x = samples.x
+        if isinstance(x, pd.DataFrame):
+            x = x.drop(columns=[name for name in columns if name in x.columns])
+        keep = [self.keep] if isinstance(self.keep, str | int) else list(self.keep or ())
+        roles = Roles(
+            label,
+            nuisances,
+            (),
+            self.measurements or {},
+            self.modality,
+            self.rate,
+            keep=keep,
+            task=self.task,
+            metric=settings.metric,
+        )
+        data = build_dataset(replace(samples, x=x, columns=samples.columns | columns), roles)
+
+        members = () if self.members is None else self.members
+        scratch = None if self.out else tempfile.TemporaryDirectory(prefix="autobayes-")
+        folder = RunFolder(scratch.name if scratch else str(self.out))
+        self._adopt(folder, search(data, settings, folder, members=members, started=started, on_note=_warn))
+        for own in (own for own in self.summary_.own_models if own.error):
+            warnings.warn(f"The member {own.title} did not finish: {own.error}", stacklevel=2)
+        if scratch:
+            scratch.cleanup()
+        return self
+
+    def _adopt(self, folder: RunFolder, predictor: Predictor) -> None:
+        """Take the whole run into memory, so that the model outlives its folder and can be pickled."""
+        self.predictor_ = predictor
+        self.summary_ = predictor.manifest.summary
+        self.estimate_ = self.summary_.estimate
+        schema = predictor.manifest.inputs
+        self.n_features_in_ = schema.given_shape[0]
+        if hasattr(self, "feature_names_in_"):
+            delattr(self, "feature_names_in_")
+        if schema.named and len(schema.columns) == self.n_features_in_:
+            self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
+        self.trials_ = ranked(TrialStore(folder.database).trials())
+        self._identity, self._outputs = folder.identity(), Outputs(predictor.manifest.source, folder.path.resolve())
+        self._files = {path.name: path.read_bytes() for path in (folder.database, folder.log) if path.exists()}
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        p, task = self._predictions(X), self.predictor_.manifest.task
+        return task.values(task.point(p))
+
+    def _predictions(self, X: Any) -> NDArray[np.float32]:
+        check_is_fitted(self)
+        return self.predictor_.predict(self._measurements(X))
+
+    def _labels(self, X: Any, y: Any) -> Any:
+        """As in `fit`, y may name a column of X."""
+        return as_samples(X).column(y)[1] if isinstance(y, str) else y
+
+    def ood_score(self, X: Any, detector: str | None = None) -> NDArray[np.float64]:
+        """Higher for a more unusual row. `detector` names another than the run's own, such as "react+knn"."""
+        check_is_fitted(self)
+        scorer = self.predictor_.ood
+        return scorer.scores(self.predictor_.encode(self._measurements(X)), scorer.fitted(detector)).astype(np.float64)
+
+    def is_ood(self, X: Any, detector: str | None = None) -> NDArray[np.bool_]:
+        """Whether each row scores above the threshold that accepts 95% of the rows of held-out groups."""
+        return self.ood_score(X, detector) > self.predictor_.ood.fitted(detector).threshold
+
+    def _measurements(self, X: Any) -> Any:
+        manifest = self.predictor_.manifest
+        x, wanted = manifest.conformed(as_samples(X)).x, self.n_features_in_
+        if manifest.inputs.modality == "table" and isinstance(x, np.ndarray) and x.ndim == 2 and x.shape[1] != wanted:
+            raise InputError(
+                f"X has {x.shape[1]} features, but {type(self).__name__} is expecting {wanted} features as input."
+            )
+        return x
+
+    def _adapted(self, X: Any) -> Self:
+        check_is_fitted(self)
+        adapted = copy.copy(self)
+        adapted.predictor_ = self.predictor_.adapt(self._measurements(X))
+        return adapted
+
+    # `adapt` names both an option and a method. Reading the attribute gives the method; `get_params`, the option.
+    @property
+    def adapt(self) -> Callable[[Any], Self]:
+        """`model.adapt(rows)` gives a new model for the one group that the unlabelled rows come from."""
+        return self._adapted
+
+    @adapt.setter
+    def adapt(self, enabled: bool) -> None:
+        self.__dict__["adapt"] = enabled
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {**super().get_params(deep), "adapt": self.__dict__["adapt"]}
+
+    def leaderboard(self) -> pd.DataFrame:
+        """A row for each trial, best first, and a column for each of its scores and settings."""
+        check_is_fitted(self)
+        facts = {"id", "graph", "view", "model", "stage", "status", "baseline", "adaptive", "score", "seconds", "error"}
+        members = {member.trial: member.weight for member in self.summary_.members}
+        rows = [
+            t.model_dump(include=facts)
+            | {"loss": t.loss if t.block_losses else None, "leakage": t.leakage and t.leakage[0]}
+            | {"parameters": t.measurements.get("parameters"), "weight": members.get(t.id, 0.0)}
+            | {f"param_{name}": value for name, value in t.settings.items()}
+            for t in self.trials_
+        ]
+        return pd.DataFrame(rows)
+
+    def report(self, path: str | os.PathLike[str], figures: str | os.PathLike[str] | None = None) -> None:
+        """Write the HTML report and, in the folder `figures`, each of its figures as SVG."""
+        from autobayes.report.page import build_report
+
+        check_is_fitted(self)
+        page = build_report(self.predictor_, self.trials_, Path(path).stem)
+        page.save(self._outputs, Path(path), Path(figures) if figures else None)
+
+    def export(
+        self, path: str | os.PathLike[str], X: Any = None, y: Any = None, nuisance: Any = None, *, distill: bool = False
+    ) -> "Export":
+        """Write one ONNX file. Distilling needs rows X; with their labels and groups, it also measures the cost."""
+        from autobayes.export.exporting import export
+
+        check_is_fitted(self)
+        manifest, samples = self.predictor_.manifest, None
+        if X is not None:
+            samples, given = as_samples(X), zip((manifest.label, *manifest.nuisances), (y, nuisance), strict=False)
+            columns = {
+                name: values for name, values in given if values is not None and not find_column(name, samples.names)
+            }
+            samples = replace(samples, columns=samples.columns | columns)
+        content, result = export(self.predictor_, samples, distill=distill)
+        self._outputs.write(Path(path), content)
+        return result
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        return self._summary_html if hasattr(self, "summary_") else super()._repr_html_
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        return bundle | ({"text/html": self._summary_html()} if hasattr(self, "summary_") else {})
+
+    def _summary_html(self) -> str:
+        table = pd.DataFrame(summary_lines(self.summary_)).to_html(header=False, index=False, border=0)
+        return f"<b>{type(self).__name__}</b>" + table.replace("<td>", '<td style="text-align: left">')
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.three_d_array = True
+        tags.non_deterministic = True  # The clock can end a search, and sums in float32 vary with the batch.
+        return tags
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run folder, which `load` and the command line read. Another run is never overwritten."""
+        check_is_fitted(self)
+        folder = RunFolder(path)
+        with folder.claim(self._identity):
+            if folder.database.exists() and ranked(TrialStore(folder.database).trials()) != self.trials_:
+                raise InputError(f"{folder.path} holds another search's trials. Choose another place.")
+            if folder.ensemble.exists() and (
+                folder.load_predictor().manifest.trust,
+                self.predictor_.manifest.trust,
+            ) != (None, None):
+                raise InputError(f"{folder.path} holds a model already. An adapted model needs its own folder.")
+            for name, content in self._files.items():
+                write_atomically(folder.path / name, content)
+            folder.save_predictor(self.predictor_)
+
+
+def _warn(note: str) -> None:
+    if note.startswith("Warning: "):
+        warnings.warn(note.removeprefix("Warning: "), stacklevel=4)

@@ -1,0 +1,144 @@
+"""What a search and an evaluation report, as plain data."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from pydantic import BaseModel, computed_field
+
+from autobayes.named_scores import NamedScores
+
+Interval = tuple[float, float]
+
+
+class Score(BaseModel, frozen=True):
+    value: float | None
+    """None where it is undefined, as AUROC is on one class."""
+    interval: Interval | None = None
+    guessing: float | None = None
+    """For giving every row the same answer: the commonest class, or the mean."""
+
+
+class GroupScore(NamedScores, frozen=True):
+    group: str
+    rows: int
+    metric: str
+    score: float
+
+    def by_name(self) -> Mapping[str, float]:
+        return {self.metric: self.score}
+
+
+class Estimate(NamedScores, frozen=True):
+    """Intervals are at 95%, and take groups rather than rows as the independent units."""
+
+    metric: str
+    """The one that the search aimed at."""
+    scores: dict[str, Score]
+    """By the metrics' names. The first is the task's headline, by which groups are scored."""
+    rows: int
+    groups: int
+    worst_group: GroupScore | None
+    group_range: Interval | None
+    """Where the headline score of one new group lies, nine times in ten."""
+
+    def by_name(self) -> Mapping[str, float | None]:
+        guesses = {f"guessing_{name}": score.guessing for name, score in self.scores.items()}
+        return {name: score.value for name, score in self.scores.items()} | guesses
+
+    @property
+    def headline(self) -> str:
+        return next(iter(self.scores))
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def interval(self) -> Interval | None:
+        return self.scores[self.headline].interval
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def score(self) -> float | None:
+        return self.scores[self.metric].value
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def score_interval(self) -> Interval | None:
+        return self.scores[self.metric].interval
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def guessing(self) -> float | None:
+        return self.scores[self.metric].guessing
+
+
+class Gain(BaseModel, frozen=True):
+    """An ensemble against a baseline, paired over groups."""
+
+    baseline: float | None
+    gain: float
+    interval: Interval | None
+    verdict: Literal["helped", "probably helped", "did not matter", "hurt"]
+    """Only adapting "probably helped": its interval holds zero, but it won across the folds and is used."""
+
+
+class RandomSplitGap(BaseModel, frozen=True):
+    """The headline score of one trial of model A under both kinds of split."""
+
+    grouped: float
+    random: float
+
+
+class MemberSummary(BaseModel, frozen=True):
+    trial: int
+    graph: str
+    weight: float
+
+
+class OwnModelResult(BaseModel, frozen=True):
+    """One of the user's own models, on the same folds."""
+
+    title: str
+    trial: int | None = None
+    error: str | None = None
+    ensemble_gain: Gain | None = None
+    """The ensemble against it. The baseline is the model's own score."""
+
+
+class Adaptation(BaseModel, frozen=True):
+    """What to expect after adapting to all the unlabelled rows of a new group."""
+
+    estimate: Estimate
+    over_rowwise: Gain
+    members: tuple[MemberSummary, ...]
+    """Empty unless adapting helped, or probably did. Otherwise it leaves predictions as they are."""
+
+
+class Summary(BaseModel, frozen=True):
+    estimate: Estimate
+    over_guessing: Gain | None = None
+    over_model_a: Gain | None
+    """None when there was nothing to compare: only model A finished, or it never did."""
+    flattery: RandomSplitGap | None
+    adapted: Adaptation | None
+    own_models: tuple[OwnModelResult, ...] = ()
+    task: str
+    nuisance: str | None
+    validation: str
+    unseen_groups: bool
+    """Whether whole groups were held out."""
+    best_graph: str
+    meta_learner: str
+    members: tuple[MemberSummary, ...]
+    trials: int
+    failed: int
+    graphs: int
+    seconds: float
+    notes: tuple[str, ...]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def guessing(self) -> float | None:
+        return self.estimate.guessing
+
+
+class Evaluation(Estimate, frozen=True):
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""The fixed steps between the measurements and a model."""

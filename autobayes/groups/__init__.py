@@ -1,0 +1,1 @@
+"""Inference over the rows of one group."""

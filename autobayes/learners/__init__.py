@@ -1,0 +1,1 @@
+"""Ways to fit the members of an ensemble, and the trial function that every executor calls."""

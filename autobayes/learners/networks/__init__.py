@@ -1,0 +1,1 @@
+"""Networks that are compiled from a graph, and trained for all the folds in one pass."""

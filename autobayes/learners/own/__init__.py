@@ -1,0 +1,1 @@
+"""Users' own models as members: scikit-learn estimators, and torch modules."""

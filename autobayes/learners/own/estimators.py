@@ -1,0 +1,143 @@
+"""A scikit-learn estimator or pipeline, fitted to each fold as it is."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from autobayes.data.rows import Batch
+from autobayes.graphs.blueprint import Design
+from autobayes.learners.choices import Choices, Chosen
+from autobayes.learners.fitting import Fitting
+from autobayes.learners.learner import Learner
+from autobayes.learners.models import Member
+from autobayes.learners.own.archives import from_tensor, to_tensor
+from autobayes.learners.own.given import find
+from autobayes.plugin import Text
+from autobayes.settings import Settings, searched
+from autobayes.tensors.moments import channel_moments
+from autobayes.tensors.state import State
+from autobayes.training.schedule import Cancelled, Starved
+
+
+class EstimatorSettings(Settings, frozen=True):
+    model: str = searched(Text(""))
+    """Its key among the given models, or MODULE:NAME."""
+    columns: tuple[str, ...] = ()
+    flat: bool = False
+    """Whether it reads each row as one vector."""
+    fills_gaps: bool = False
+
+
+class _EstimatorMember(Member):
+    def __init__(self, state: State, learner: "OwnEstimator", estimator: Any) -> None:
+        super().__init__(state)
+        self.learner, self.estimator = learner, estimator
+
+    def predict(self, x: Tensor) -> Tensor:
+        p = self.learner.task.from_estimator(self.estimator, self.learner.as_input(x, self.state["fill"]))
+        return torch.from_numpy(np.asarray(p, np.float32))
+
+    @property
+    def size(self) -> int:
+        return 0
+
+
+class OwnEstimator(Learner):
+    """It gets every labelled row, in the user's own units and labels."""
+
+    on_request = True
+    scaled = False
+    modalities = ("table", "signal", "image")
+    settings_type = EstimatorSettings
+    settings: EstimatorSettings
+
+    @classmethod
+    def choose(cls, choices: Choices, design: Design) -> Chosen:
+        from sklearn.utils import get_tags
+
+        model = str(choices.component("learner").options["model"])
+        first = _first_step(_unfitted(model))
+        tags = get_tags(first) if hasattr(first, "__sklearn_tags__") else None
+        takes_any_shape = tags is None or tags.no_validation or tags.input_tags.three_d_array
+        flat = type(first).__module__.startswith("sklearn.") and not takes_any_shape
+        preprocessing = choices.preprocessing(choices.read_as(["table"]) if flat else choices.profile.modality)
+        settings = EstimatorSettings(
+            model=model,
+            columns=choices.profile.columns,
+            flat=flat,
+            fills_gaps=tags is not None and tags.input_tags.allow_nan,
+        )
+        return Chosen(settings, preprocessing, design)
+
+    @property
+    def title(self) -> str:
+        return self.settings.model.rpartition("#")[0] or self.settings.model
+
+    @property
+    def why_unexportable(self) -> str:
+        return "it is a scikit-learn estimator"
+
+    @property
+    def most_rows(self) -> int:
+        return sys.maxsize
+
+    def as_input(self, x: Tensor, fill: Tensor) -> Any:
+        x = x.double()
+        x = x.where(x.isfinite(), torch.nan if self.settings.fills_gaps else fill)
+        array = (x.flatten(1) if self.settings.flat else x).numpy()
+        return pd.DataFrame(array, columns=list(self.settings.columns)) if self.settings.columns else array
+
+    def fit(self, rows: Batch, fitting: Fitting) -> Member:
+        estimator, fill = _unfitted(self.settings.model), channel_moments(rows.x)[0]
+        unseeded = [
+            name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
+        ]
+        estimator.set_params(**dict.fromkeys(unseeded, fitting.seed % 2**32))
+        x, y = self.as_input(rows.x, fill), self.task.values(rows.label.numpy())
+        _in_time(lambda: estimator.fit(x, y), fitting)
+        return _EstimatorMember({"skops": to_tensor(estimator), "fill": fill}, self, estimator)
+
+    def load(self, state: State) -> Member:
+        return _EstimatorMember(state, self, from_tensor(state["skops"]))
+
+
+def _unfitted(key: str) -> Any:
+    from sklearn.base import clone
+
+    return model() if isinstance(model := find(key), type) else clone(model)
+
+
+def _first_step(estimator: Any) -> Any:
+    """What reads the rows, inside any pipelines and parameter searches."""
+    inner = estimator.steps[0][1] if hasattr(estimator, "steps") else getattr(estimator, "estimator", None)
+    return _first_step(inner) if hasattr(inner, "fit") else estimator
+
+
+def _in_time(work: Callable[[], object], fitting: Fitting) -> None:
+    """Nothing can interrupt an estimator, so it runs in a thread that is left behind when time is up."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+        except BaseException as error:  # Such as sys.exit, which must not end the search.
+            outcome.set_exception(RuntimeError(repr(error)))
+
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    while thread.is_alive():
+        if fitting.stop.is_set():
+            raise Cancelled
+        if time.monotonic() > fitting.limit and not fitting.must_finish:
+            raise Starved("it was still fitting when the time was up")
+        thread.join(0.05)
+    outcome.result()

@@ -1,0 +1,1 @@
+"""What cells of text mean: names, categories and numbers."""

@@ -1,0 +1,67 @@
+"""All that can be settled, or refused, before a search touches its folder."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from autobayes.data.dataset import Dataset
+from autobayes.data.rows import Shapes
+from autobayes.data.splits import Split
+from autobayes.ensemble.stack import META_LEARNERS
+from autobayes.errors import InputError, listing
+from autobayes.graphs.nodes import NODES
+from autobayes.learners.choices import DataProfile
+from autobayes.learners.own.members import OwnModel, own_models
+from autobayes.ood.detectors import Chain
+from autobayes.search.resolved import ResolvedSpace
+from autobayes.search.settings import SearchSettings
+from autobayes.search.space import Space, load_space
+from autobayes.search.strategies import Strategy, choose_strategy
+from autobayes.tasks.objective import Objective
+from autobayes.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    space: Space
+    strategy: Strategy
+    split: Split
+    own: list[OwnModel]
+    meta_learners: list[str]
+    """Simplest first."""
+    detector: Chain
+    notes: tuple[str, ...]
+    identity: dict[str, Any]
+    """What a search must find unchanged in order to resume."""
+
+
+def make_plan(data: Dataset, shapes: Shapes, settings: SearchSettings, members: Any = ()) -> SearchPlan:
+    space = load_space(settings.space)
+    space = space if settings.latents is None else space.model_copy(update={"latents": settings.latents})
+    metric, own = Objective.of(data.task, settings.metric).metric, own_models(members, data.task, data.schema.rate)
+    meta_learners, notes = _meta_learners(space, data.task)
+    strategy = choose_strategy(data, settings)
+    split = strategy.split(data, settings)
+    if settings.adapt and not (data.nuisances and NODES.get(data.nuisances[0].node_type).discrete):
+        raise InputError("Adapting needs groups to adapt to. Name their column with --nuisance.")
+    ResolvedSpace(space, DataProfile.of(data, shapes), own=own)
+    identity = data.fingerprint() | settings.model_dump(include={"seed", "split", "adapt"})
+    identity |= {
+        "metric": metric.name,
+        "members": [model.key for model in own],
+        "search space": "checksum " + hashlib.sha256(space.model_dump_json().encode()).hexdigest()[:16],
+    }
+    detector = Chain.for_task(space.detector, data.task)
+    return SearchPlan(
+        space, strategy, split, own, meta_learners, detector, (*data.notes, *split.notes, *notes), identity
+    )
+
+
+def _meta_learners(space: Space, task: Task) -> tuple[list[str], list[str]]:
+    """Those of the space that serve the task, and notes."""
+    serving = list(META_LEARNERS.serving(type(task)))
+    if space.meta_learners == "all":
+        return serving, []
+    if listed := [name for name in space.meta_learners if META_LEARNERS.get(name).serves(type(task))]:
+        return sorted(listed, key=lambda name: -META_LEARNERS.get(name).priority), []
+    return serving, [f"None of the space's meta-learners serves {task.name()}, so these compete: {listing(serving)}."]

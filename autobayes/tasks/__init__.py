@@ -1,0 +1,1 @@
+"""What is predicted. All that differs between classes and numbers is here."""

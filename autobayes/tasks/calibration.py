@@ -1,0 +1,29 @@
+"""The last step of a stack, which is fitted to held-out predictions."""
+
+from torch import Tensor, nn
+
+from autobayes.parsing.labels import Codes
+from autobayes.tasks.metric import Labels, Metric
+
+
+class Calibration(nn.Module):
+    """Takes a meta-learner's output to a prediction. This one leaves it as it is."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+
+    @staticmethod
+    def admitted(predictions: Tensor) -> Tensor:
+        """Members' predictions as a meta-learner gets them."""
+        return predictions
+
+    @staticmethod
+    def link(predictions: Tensor) -> Tensor:
+        """A prediction as a meta-learner gives it, such as logits for probabilities."""
+        return predictions
+
+    def fit(self, outputs: Tensor, y: Labels, unit: Codes, metric: Metric) -> None:
+        """Fill buffers from a meta-learner's outputs for held-out rows. `unit` is each row's group."""
+
+    def forward(self, outputs: Tensor) -> Tensor:
+        return outputs

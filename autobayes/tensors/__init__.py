@@ -1,0 +1,1 @@
+"""What every part that computes shares: saved state, moments, noise and hardware."""

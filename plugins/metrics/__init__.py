@@ -1,0 +1,1 @@
+"""The scores that a search can aim at."""

@@ -1,0 +1,202 @@
+"""Forests and boosted trees. scikit-learn grows them, and torch runs them."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from autobayes import (
+    Batch,
+    Choice,
+    Fitting,
+    Head,
+    Learner,
+    Member,
+    ParametricMember,
+    Range,
+    Settings,
+    State,
+    Task,
+    part,
+    prefixed,
+    searched,
+)
+
+_LEAVES, _ROWS_OF_A_TREE = 512, 6000
+_MOST_VOTES = 2**16
+"""In a tree: its leaves times the columns of a vote."""
+_BOOSTED_ROWS, _BOOSTED_COLUMNS, _COLUMNS_OF_A_SPLIT = 1500, 64, 12
+_MOST_GRADIENTS = 2**18
+"""Rows times the columns of a vote."""
+_SKETCH = 8
+_PRIOR_CURVATURE = 2.0
+
+
+class _Grove:
+    """Trees as arrays. A leaf is its own child, so every row can take the same number of steps down every tree."""
+
+    def __init__(self, state: State) -> None:
+        self.state, self.votes = state, state["votes"]
+
+    @classmethod
+    def blank(cls, trees: int, leaves: int, width: int, dtype: torch.dtype) -> "_Grove":
+        nodes = (trees, 2 * leaves)
+        splits = {"columns": torch.zeros(nodes, dtype=torch.int32), "thresholds": torch.zeros(nodes)}
+        branches, votes = torch.zeros(*nodes, 2, dtype=torch.int32), torch.zeros(*nodes, width, dtype=dtype)
+        return cls(splits | {"branches": branches, "votes": votes})
+
+    def keep_splits(self, i: int, tree: Any, columns: NDArray[np.int64]) -> None:
+        """`columns` are those that the tree was given."""
+        n, children = tree.node_count, np.stack([tree.children_left, tree.children_right], 1)
+        branches = np.where(children < 0, np.arange(n)[:, None], children) + self.votes.shape[1] * i
+        for name, values in (
+            ("branches", branches),
+            ("columns", columns[tree.feature.clip(0)]),
+            ("thresholds", tree.threshold),
+        ):
+            self.state[name].numpy()[i, :n] = values
+
+    def votes_for(self, x: Tensor, depth: int) -> Tensor:
+        """(rows, trees, columns of a vote)."""
+        trees, size = self.votes.shape[:2]
+        nodes = (size * torch.arange(trees, dtype=torch.int32)).repeat(x.shape[0])
+        starts = (x.shape[1] * torch.arange(x.shape[0], dtype=torch.int32))[:, None].expand(-1, trees)
+        flat, starts = x.flatten(), starts.flatten()
+        columns, thresholds, branches = (self.state[name].flatten() for name in ("columns", "thresholds", "branches"))
+        for _ in range(depth):
+            values = flat.index_select(0, columns.index_select(0, nodes) + starts)
+            nodes = branches.index_select(0, (values > thresholds.index_select(0, nodes)).int().add(nodes, alpha=2))
+        return torch.unflatten(self.votes.flatten(0, 1).index_select(0, nodes), 0, (-1, trees)).float()
+
+
+class _TreeMember(ParametricMember):
+    def __init__(self, state: State, learner: "_Trees") -> None:
+        super().__init__(state, learner.task.head)
+        self.learner, self.groves = learner, [_Grove(part(state, i)) for i in range(len(learner.shapes.parts) or 1)]
+
+    def parameters(self, x: Tensor) -> Tensor:
+        each = [
+            self.learner.combined(grove.votes_for(own, self.learner.settings.depth), self.head)
+            for grove, own in zip(self.groves, self.learner.measurements(x), strict=True)
+        ]
+        return torch.stack(each).mean(0) if each[1:] else each[0]
+
+
+class _Trees(Learner):
+    """Each measurement node gets trees of its own, and their answers are averaged."""
+
+    @classmethod
+    def reads(cls, modality: str, *, has_front_ends: bool) -> bool:
+        """Rounding in a front end could change which side of a threshold a row falls."""
+        return modality == "table"
+
+    @abstractmethod
+    def grow(self, x: Tensor, labels: Tensor, rng: np.random.Generator) -> _Grove: ...
+
+    @abstractmethod
+    def combined(self, votes: Tensor, head: Head) -> Tensor:
+        """The parameters of the label's node, from each row's votes."""
+
+    @property
+    def width(self) -> int:
+        return max(super().width, self.task.size)
+
+    def measurements(self, x: Tensor) -> list[Tensor]:
+        return [x[:, list(places)] for places in self.shapes.parts] or [x]
+
+    def fit(self, rows: Batch, fitting: Fitting) -> Member:
+        groves = (self.grow(x, rows.label, np.random.default_rng(fitting.seed)) for x in self.measurements(rows.x))
+        return self.load({name: t for i, grove in enumerate(groves) for name, t in prefixed(i, grove.state).items()})
+
+    def load(self, state: State) -> Member:
+        return _TreeMember(state, self)
+
+
+class ForestSettings(Settings, frozen=True):
+    trees: int = searched(Choice(24))
+    depth: int = searched(Choice(14, 8))
+    every_column: bool = searched(Choice(False, True))
+    """Whether a split chooses among all the columns, or among the root of their number."""
+
+
+class Forest(_Trees):
+    """Extremely randomised trees (Geurts et al. 2006), each voting for its leaf's mean embedding of the label."""
+
+    settings_type = ForestSettings
+    settings: ForestSettings
+
+    @classmethod
+    def serves(cls, task: type[Task]) -> bool:
+        return task.head_type.parameters_for is not Head.parameters_for
+
+    def grow(self, x: Tensor, labels: Tensor, rng: np.random.Generator) -> _Grove:
+        from sklearn.tree import ExtraTreeRegressor
+
+        settings, head = self.settings, self.task.head
+        leaves = min(_LEAVES, _MOST_VOTES // head.node.width)
+        grove = _Grove.blank(settings.trees, leaves, head.node.width, torch.float16)
+        limits = {
+            "max_depth": settings.depth,
+            "max_leaf_nodes": leaves,
+            "max_features": None if settings.every_column else "sqrt",
+        }
+        for i, votes in enumerate(grove.votes.numpy()):
+            rows = rng.permutation(len(x))[:_ROWS_OF_A_TREE]
+            model = ExtraTreeRegressor(random_state=rng.integers(2**31), **limits)
+            tree = model.fit(x.numpy()[rows], head.embed(labels[rows]).numpy()).tree_
+            grove.keep_splits(i, tree, np.arange(x.shape[1]))
+            votes[: tree.node_count] = tree.value[..., 0]
+        return grove
+
+    def combined(self, votes: Tensor, head: Head) -> Tensor:
+        return head.parameters_for(votes.mean(1), self.settings.trees)
+
+
+class BoostingSettings(Settings, frozen=True):
+    trees: int = searched(Choice(40, 120))
+    depth: int = searched(Choice(6, 3))
+    rate: float = searched(Range(0.05, 0.6, 0.25, log=True))
+    leaves: int = searched(Choice(24))
+
+
+class Boosting(_Trees):
+    """Gradient boosting (Friedman 2001), in which one tree serves all the parameters of the label's node.
+
+    Among many classes, a tree's splits follow a random sketch of the gradient (Iosipoi and Vakhrushev 2022).
+    """
+
+    settings_type = BoostingSettings
+    settings: BoostingSettings
+
+    def grow(self, x: Tensor, labels: Tensor, rng: np.random.Generator) -> _Grove:
+        from sklearn.tree import DecisionTreeRegressor
+
+        settings, head = self.settings, self.task.head
+        width = head.node.n_parameters
+        most = max(4 * _BOOSTED_ROWS, _MOST_GRADIENTS // width)
+        table, labels = x[:most].numpy(), labels[:most]
+        grove, start = _Grove.blank(settings.trees, settings.leaves, width, torch.float32), head.constant(labels)
+        parameters = start.repeat(len(table), 1)
+        limits = {"max_depth": settings.depth, "max_leaf_nodes": settings.leaves, "min_samples_leaf": 3}
+        for i, votes in enumerate(grove.votes):
+            gradient, curvature = head.newton(parameters, labels)
+            rows = rng.permutation(len(table))[: min(_BOOSTED_ROWS, 1 + len(table) * 2 // 3)]
+            columns = rng.permutation(x.shape[1])[:_BOOSTED_COLUMNS]
+            seen, target = table.take(columns, 1), gradient[rows]
+            if width > _SKETCH:
+                target = target @ target.new_tensor(rng.standard_normal((width, _SKETCH)))
+            per_split = min(_COLUMNS_OF_A_SPLIT, len(columns))
+            model = DecisionTreeRegressor(max_features=per_split, random_state=rng.integers(2**31), **limits)
+            grove.keep_splits(i, model.fit(seen[rows], target.numpy()).tree_, columns)
+            leaves = torch.from_numpy(model.tree_.apply(seen))
+            total = torch.full_like(votes, _PRIOR_CURVATURE).index_add_(0, leaves, curvature)
+            votes.index_add_(0, leaves, gradient).div_(total).clamp_(-3, 3).mul_(settings.rate)
+            parameters += votes.index_select(0, leaves)
+        grove.votes[0] += start
+        return grove
+
+    def combined(self, votes: Tensor, head: Head) -> Tensor:
+        return votes.sum(1)
