@@ -18,8 +18,7 @@ from autobayes import AutoBayesClassifier, Samples
 from autobayes.data.named import dataset_folder
 from autobayes.ood.comparison import compare, detectors_for, read
 from autobayes.tasks.classification.charts import calibration_error
-from autobayes.tasks.metric import METRICS
-from autobayes.tensors.state import shared_tensor
+from autobayes.tasks.metric import find_metric
 from benchmarks.protocol import markdown
 
 RESNET = {"encoder": "resnet18", "encoder.resnet18.channels": 16}
@@ -53,13 +52,13 @@ def measure(settings, epochs, seed):
         model = AutoBayesClassifier(space=space, trials=1, budget="100h", random_state=seed).fit(*cifar("train20k"))
     predictor, (x, y) = model.predictor_, cifar("test5k")
     # The network's own probabilities, before the temperature that a search would give it.
-    (network,) = predictor.compiled[1].values()
-    p = network.predict(shared_tensor(predictor.manifest.inputs.encode(x))).mean(0).numpy()
-    detectors = detectors_for(predictor, DETECTORS)
+    (network,) = predictor.members.values()
+    p = network.models.predict(predictor.encode(x)).mean(0).numpy()
+    detectors = detectors_for(predictor.ood, DETECTORS)
     unusual = {name: read(predictor, Samples(rows), detectors, usual=False) for name, rows in unusual_sets().items()}
     results = compare(read(predictor, Samples(x), detectors, usual=True), unusual, detectors)
     is_right = p.argmax(1) == y
-    figures = [100 * is_right.mean(), METRICS["log_loss"].score(y, p), 100 * calibration_error(p.max(1), is_right)]
+    figures = [100 * is_right.mean(), find_metric("log_loss").score(y, p), 100 * calibration_error(p.max(1), is_right)]
     for name in DETECTORS:
         figures += list(100 * np.mean([(r.auroc, r.fpr95) for r in results if r.detector == name], 0))
     return figures

@@ -8,6 +8,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from autobayes.data.rows import Rows
 from autobayes.data.splits import make_split
 from autobayes.learners.choices import DataProfile
 from autobayes.search.candidates import draw
@@ -74,7 +75,7 @@ def rate(executor, rows, split, candidate):
 def main():
     argparse.ArgumentParser(description=__doc__).parse_args()
     data = dataset("stress")
-    (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
+    (rows, shapes), split = Rows.of(data), make_split(data, "group", 0)
     domain = ResolvedSpace(load_space("default"), DataProfile.of(data, shapes))
     driver_cost(data, rows, split, domain)
     candidate = draw(domain, {"graph": "B"})

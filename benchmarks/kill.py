@@ -51,7 +51,7 @@ def main():
             trials = TrialStore(folder.database).trials()
             assert all(trial in trials for trial in before) and len(trials) >= len(before) + announced, kill
             if folder.ensemble.exists():
-                folder.load_predictor().probabilities(x[:3])
+                folder.load_predictor().predict(x[:3])
             before = trials
         subprocess.run([*command, "--trials", str(len(before) + 1)], cwd=home, capture_output=True, check=True)
         final = autobayes.load(folder.path).trials_

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from autobayes.data.splits import make_split
 from autobayes.ensemble.crossfit import CrossFit
 from autobayes.search.driver import search
 from autobayes.search.settings import SearchSettings
 from autobayes.search.space import load_space
+from autobayes.search.strategies import choose_strategy
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
+from autobayes.tasks.objective import Objective
 from benchmarks.protocol import dataset, markdown
 
 SPACE = load_space("paper")
@@ -24,7 +25,7 @@ def column(data, split, budget):
     """Each model's held-out accuracy in its better form, and each meta-learner's, cross-fitted."""
     with tempfile.TemporaryDirectory() as home:
         folder = RunFolder(Path(home, "run"))
-        search(data, SearchSettings(space="paper", split=split, budget=budget), folder)
+        search(data, settings := SearchSettings(space="paper", split=split, budget=budget), folder)
         store = TrialStore(folder.database)
         trials = [trial for trial in store.trials() if trial.status == "finished"]
         stage = "screen" if any(trial.stage == "screen" for trial in trials) else "full"
@@ -36,12 +37,12 @@ def column(data, split, budget):
 
         @functools.cache
         def predictions(trial):
-            return safetensors.numpy.load(store.tensors(trial, "predictions"))["probabilities"].astype(np.float32)
+            return safetensors.numpy.load(store.tensors(trial, "predictions"))["predictions"].astype(np.float32)
 
-        folds = make_split(data, split, 0)
+        folds, accuracy = choose_strategy(data, settings).split(data, settings), Objective.of(data.task)
         for learner in SPACE.meta_learners:
-            stack = CrossFit(trials, predictions, data.y[folds.rows], folds.block, ACCURACY, [learner])
-            found[learner] = ACCURACY.score(stack.y, stack.held_out())
+            stack = CrossFit(trials, predictions, data.y[folds.rows], folds.block, folds.unit, accuracy, [learner])
+            found[learner] = accuracy.score(stack.y, stack.held_out())
     cells = {name: f"{100 * value:.{2 if value > 0.97 else 1}f}".replace("nan", "") for name, value in found.items()}
     steps = np.median([trial.measurements["steps"] for trial in trials.values()])
     return cells | {"Trials": str(len(trials)), "Median steps": f"{steps:,.0f}"}

@@ -6,12 +6,14 @@ import time
 import torch
 
 from autobayes.data.building import Roles, build_dataset
+from autobayes.data.rows import Rows
 from autobayes.data.samples import Samples
-from autobayes.data.splits import make_split
 from autobayes.learners.choices import DataProfile
 from autobayes.search.candidates import draw
 from autobayes.search.resolved import ResolvedSpace
+from autobayes.search.settings import SearchSettings
 from autobayes.search.space import Space
+from autobayes.search.strategies import choose_strategy
 from autobayes.tensors.hardware import prepare_thread
 from autobayes.training.schedule import Schedule
 from autobayes.training.trainer import train
@@ -37,13 +39,15 @@ CASES = [
 
 def milliseconds(data, point, steps):
     """The fastest of three runs."""
-    (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
+    (rows, shapes), split = Rows.of(data), choose_strategy(data, SearchSettings()).split(data, SearchSettings())
     recipe = draw(ResolvedSpace(Space(), DataProfile.of(data, shapes)), {"graph": "A"} | point).recipe
-    times = []
+    learner, times = recipe.build(rows.task), []
     for _ in range(3):
-        networks, feeds = build_members(rows, [split.training_rows(f) for f in range(split.n_folds)], recipe, 0)
+        networks, feeds = learner.untrained(rows, [split.training_rows(f) for f in range(split.n_folds)], 0)
         start = time.perf_counter()
-        train(networks, feeds, rows, recipe.training, Schedule(steps), 0)
+        train(
+            networks, feeds, rows, learner.settings.training, Schedule(steps), 0, convolutional=learner.learns_features
+        )
         times.append(1000 * (time.perf_counter() - start) / steps)
     return min(times)
 

@@ -8,43 +8,52 @@ the networks, predicting the held-out rows and probing the latents.
 import argparse
 import threading
 import time
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, TensorDataset
 
-from autobayes.data.rows import Batch
-from autobayes.data.splits import make_split
+from autobayes.data.rows import Batch, Rows
 from autobayes.learners.choices import DataProfile
 from autobayes.nets.censors import Evidence
 from autobayes.search.candidates import draw
 from autobayes.search.executor import InProcess, Job
 from autobayes.search.resolved import ResolvedSpace
+from autobayes.search.settings import SearchSettings
 from autobayes.search.space import load_space
+from autobayes.search.strategies import choose_strategy
 from autobayes.training.schedule import TimeBudget
+from autobayes.training.trainer import Training
 from benchmarks.protocol import dataset
 
 
 def plain_loop(rows, split, recipe, steps):
     """Rows per second."""
     pool = split.training_rows(0)
-    network = build_members(rows, [pool], recipe, seed=0)[0][0]
+    network = (learner := recipe.build(rows.task)).untrained(rows, [pool], seed=0)[0][0]
     adversaries = network.censors
     network.censors, critics, network.critics = torch.nn.ModuleDict(), network.critics, ()
     optimizer = torch.optim.Adam(network.parameters())
     adversary_optimizer = torch.optim.Adam(adversaries.parameters()) if critics else None
-    loader = DataLoader(TensorDataset(*take(rows, pool)), recipe.training.batch_size, shuffle=True, drop_last=True)
+    loader = DataLoader(
+        TensorDataset(*rows.take(pool)[:2], rows.group[pool]),
+        learner.settings.training.batch_size,
+        shuffle=True,
+        drop_last=True,
+    )
     generator = torch.Generator()
     latents = {}
     network.inference.blocks[0].register_forward_hook(lambda _, __, output: latents.update(z=output))
 
     def adversary_loss(z, batch):
-        groups = batch.codes[:, 1]
+        groups = batch.group
         return sum(net(Evidence(z, None, groups, groups, None, None), 0.1) for net in adversaries.values())
 
     done = 0
     while True:
-        for batch in map(Batch._make, loader):
+        for x, y, s in loader:
+            batch = Batch(x, y, y, s[:, None], s[:, None])
             if done == 10:
                 start = time.perf_counter()
             if done == steps + 10:
@@ -77,14 +86,18 @@ def product(rows, split, candidate, device):
     executor.run(rows, split, Repeats(with_steps(candidate, 5), executor.workers))
     start = time.perf_counter()
     executor.run(rows, split, Repeats(candidate, executor.workers))
-    training = candidate.recipe.training
+    training = training_of(candidate)
     networks = executor.workers * split.n_folds * training.replicas
     return networks * training.steps * training.batch_size / (time.perf_counter() - start)
 
 
+def training_of(candidate):
+    return Training.model_validate(candidate.recipe.settings["training"])
+
+
 def with_steps(candidate, steps):
-    training = candidate.recipe.training.model_copy(update={"steps": steps})
-    return type(candidate)(candidate.graph, candidate.point, candidate.recipe.model_copy(update={"training": training}))
+    settings = candidate.recipe.settings | {"training": training_of(candidate).model_dump() | {"steps": steps}}
+    return replace(candidate, recipe=candidate.recipe.model_copy(update={"settings": settings}))
 
 
 def main():
@@ -96,12 +109,12 @@ def main():
     print("| Set | Graph | Plain loop | Product | Ratio |\n|---|---|---|---|---|")
     for name in arguments.sets:
         data = dataset(name)
-        (rows, shapes), split = as_tensors(data), make_split(data, "group", 0)
+        (rows, shapes), split = Rows.of(data), choose_strategy(data, SearchSettings()).split(data, SearchSettings())
         domain = ResolvedSpace(load_space("default"), DataProfile.of(data, shapes))
         epoch = len(split.training_rows(0))
         for graph in ("A", "B", "Ez"):
             candidate = draw(domain, {"graph": graph})
-            candidate = with_steps(candidate, min(candidate.recipe.training.steps, 1500))
+            candidate = with_steps(candidate, min(training_of(candidate).steps, 1500))
             steps = 150 if name == "qmnist" else 1000
             rates = [
                 (plain_loop(rows, split, candidate.recipe, steps), product(rows, split, candidate, arguments.device))

@@ -75,9 +75,8 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     targets = {name: as_column(samples.column(name)[1], name, len(samples.x)) for name in (label, *node_types)}
     task = task_type.settle(labels := samples.labels(label))
     strata = task.strata(y := task.encode(labels))
-    notes = task.notes(labels, y)
-    if unlabelled := (strata == UNKNOWN).sum():
-        notes.insert(0, f"{unlabelled} rows have no label (empty or NA), and serve as unlabelled rows.")
+    unlabelled = int((strata == UNKNOWN).sum())
+    notes = [f"{unlabelled} rows have no label (empty or NA), and serve as unlabelled rows."] * bool(unlabelled)
     nuisances = [
         encode_nuisance(targets[n], n, kind, held_out=i == 0) for i, (n, kind) in enumerate(node_types.items())
     ]
@@ -94,7 +93,8 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     schema, clock_notes = (schema, []) if samples.cut else audit.clocks(schema, x, groups, strata)
     schema = schema.with_offsets_for(x)
     parts, notes = _parts(roles.measurements, schema), [*notes, *samples.notes, *column_notes, *clock_notes]
-    return audit.rows(Dataset(schema.encode(x), y, label, task, tuple(nuisances), schema, parts, tuple(notes)))
+    data = audit.rows(Dataset(schema.encode(x), y, label, task, tuple(nuisances), schema, parts, tuple(notes)))
+    return replace(data, notes=(*data.notes, *task.notes(labels, data.y)))
 
 
 def _checked(samples: Samples, roles: Roles) -> Samples:

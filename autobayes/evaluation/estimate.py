@@ -126,6 +126,6 @@ def _jackknife(statistic: Statistic, unit: Codes) -> tuple[float, float] | None:
         return None
     bundle = (np.random.default_rng(0).permutation(len(units)) % count)[place]
     values = np.array([statistic(bundle != b) for b in range(count)])
-    return (
-        None if np.isnan(values).any() else (float(values.std() * (count - 1) ** 0.5), float(stdtrit(count - 1, 0.975)))
-    )
+    if np.isnan(values).any():
+        return None
+    return float(np.hypot.reduce(values - values.mean()) * (1 - 1 / count) ** 0.5), float(stdtrit(count - 1, 0.975))
