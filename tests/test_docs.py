@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 
 import autobayes
-from autobayes.search import driver
+from autobayes.search import driver, plan
 from autobayes.search.kinds import REGISTRIES
 from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.space import load_space
-from tests.helpers import people, people_table, recordings
+from autobayes.testing import check_plugin
+from tests.helpers import doses, people, people_table, recordings
 from tests.search.test_space import profile
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -29,17 +30,19 @@ def reader(tmp_path, monkeypatch):
     """The files and variables that the examples speak of. Their searches are cut to two short trials."""
     train, short = driver._train, {"length": 0.05, "width": 16}
     monkeypatch.setattr(
-        driver,
+        plan,
         "load_space",
         lambda name: load_space(name).model_copy(update={"settings": short, "meta_learners": ["greedy"]}),
     )
     monkeypatch.setattr(
         driver,
         "_train",
-        lambda run, domains: train(replace(run, settings=run.settings.model_copy(update={"trials": 2})), domains),
+        lambda run, *rest: train(replace(run, settings=run.settings.model_copy(update={"trials": 2})), *rest),
     )
     monkeypatch.chdir(tmp_path)
     people_table(groups=4).to_csv("people.csv", index=False)
+    people_table(groups=4).assign(dose=doses(groups=4)[1]).to_csv("doses.csv", index=False)
+    Path("my_models.py").write_text("from sklearn.svm import SVC\n\nsvc = SVC()\n")
     people_table(seed=1).to_csv("new.csv", index=False)
     people_table(seed=2).assign(skin=40.0).to_csv("faulty.csv", index=False)
     x, y, s = recordings(groups=2, rows=20)
@@ -67,6 +70,7 @@ def reader(tmp_path, monkeypatch):
         "X": x,
         "y": y,
         "subject": s,
+        "dose": doses(groups=4)[1],
         "epochs": epochs,
         "table": table,
         **rows,
@@ -84,7 +88,7 @@ def test_the_examples_run(page, reader, cli):
     for line in commands:
         result = cli(*shlex.split(line, comments=True)[1:])
         assert result.status == 0, f"{line}: {result.err}"
-    exec("\n".join(blocks(page, "python")), reader)
+    exec("\n".join(blocks(page, "python")), reader | {"__name__": __name__})
 
 
 def test_every_link_leads_somewhere_and_every_plugin_is_named():
@@ -100,6 +104,8 @@ def test_the_plugin_example_registers_and_conforms(scratch_plugins):
     namespace = {"__name__": __name__}
     exec("\n".join(blocks("plugins.md", "python")), namespace)
     assert namespace["Jitter"]((3,)).options == {"spread": 0.1}
+    for kind, name in (("learner", "centroid"), ("task", "level"), ("metric", "median_error")):
+        check_plugin(kind, name)
 
 
 def test_the_example_space_loads(tmp_path):

@@ -9,8 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 
 import autobayes
+import tests.own_models  # noqa: F401
 from autobayes import registry
 from autobayes.graphs.nodes import NODES
 from autobayes.search.kinds import REGISTRIES
@@ -23,7 +25,13 @@ Gaussian = NODES.get("gaussian")
 
 @pytest.mark.parametrize(("kind", "name"), BUNDLED)
 def test_bundled_plugins_conform(kind, name):
-    check_plugin(kind, name, **{"resnet18": {"channels": 4}, "neural_stylemix": {"steps": 10}}.get(name, {}))
+    options = {
+        "resnet18": {"channels": 4},
+        "neural_stylemix": {"steps": 10},
+        "estimator": {"model": f"{LogisticRegression.__module__}:LogisticRegression"},
+        "module": {"source": "tests.own_models:Small"},
+    }
+    check_plugin(kind, name, **options.get(name, {}))
 
 
 def test_the_conformance_suite_catches_a_broken_contract(scratch_plugins):

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from autobayes.data.splits import make_split
 from autobayes.errors import InputError
+from autobayes.search.settings import SearchSettings
+from autobayes.search.strategies import choose_strategy
 from tests.helpers import dataset, people
 
 
@@ -51,7 +53,7 @@ def test_rows_pair_up_by_position_whatever_the_index():
 )
 def test_unfit_labels_are_refused(y, cause):
     with pytest.raises(InputError, match=cause):
-        dataset(people()[0], y)
+        dataset(people()[0], y, task="classification")
 
 
 def test_images_end_up_channels_first():
@@ -84,7 +86,7 @@ def test_no_fold_trains_on_a_group_that_it_is_scored_on(sizes, seed):
     for fold in range(split.n_folds):
         trained, scored = split.training_rows(fold), split.rows[split.fold[split.rows] == fold]
         assert len(scored) and 0 not in trained and not set(s[trained]) & set(s[scored])
-        assert 0 in split.training_rows(fold, anyone=True)
+        assert 0 in split.training_rows(fold, refit=True)
 
 
 def test_few_groups_are_noted_and_one_is_refused():
@@ -97,7 +99,8 @@ def test_few_groups_are_noted_and_one_is_refused():
 
 def test_a_large_image_set_has_one_holdout_cut_into_blocks_of_whole_groups():
     s = np.arange(3000) % 60
-    split = make_split(dataset(np.zeros((3000, 28, 28), np.uint8), np.arange(3000) // 60 % 2, s=s), "group", 0)
+    data, settings = dataset(np.zeros((3000, 28, 28), np.uint8), np.arange(3000) // 60 % 2, s=s), SearchSettings()
+    split = choose_strategy(data, settings).split(data, settings)
     assert (split.n_folds, split.n_blocks) == (1, 5)
     assert not set(s[split.training_rows(0)]) & set(s[split.rows])
     assert pd.Series(split.block).groupby(s[split.rows]).nunique().max() == 1
@@ -116,7 +119,7 @@ def test_copies_of_a_target_are_found_in_any_spelling_and_a_recoded_label_is_fla
 def test_one_number_spelled_two_ways_is_one_group_and_labels_keep_their_spelling():
     x, y, s = people()
     data = dataset(x, np.array([" <=50K", "2.0"])[y], s=[f"{g:0{1 + i % 2}}" for i, g in enumerate(s)])
-    assert (data.nuisances[0].codes.tolist(), set(data.classes)) == (s.tolist(), {" <=50K", "2.0"})
+    assert (data.nuisances[0].codes.tolist(), set(data.task.classes)) == (s.tolist(), {" <=50K", "2.0"})
 
 
 def test_a_column_of_booleans_may_gain_a_gap():

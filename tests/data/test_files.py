@@ -48,7 +48,7 @@ def load(tmp_path, content, name="table.csv", roles=ROLES):
 def test_a_saved_table_gives_the_clean_values(tmp_path, form):
     data = load(tmp_path, SAVED_AS[form])
     np.testing.assert_allclose(data.x, TABLE.iloc[:, :4], rtol=1e-6)
-    assert [data.classes[i] for i in data.y] == TABLE["state"].tolist()
+    assert [data.task.classes[i] for i in data.y] == TABLE["state"].tolist()
     assert [data.nuisances[0].levels[i] for i in data.nuisances[0].codes] == TABLE["subject"].tolist()
 
 
@@ -79,7 +79,7 @@ def test_a_bad_table_names_its_cause(tmp_path, content, cause):
 
 def test_labels_keep_their_spelling(tmp_path):
     rows = "".join(f"{i / 7},p{i % 3},{label}\n" for i, label in enumerate(["01", "None", "hid", "hId"] * 6))
-    assert set(load(tmp_path, f"a,subject,state\n{rows}".encode()).classes) == {"01", "None", "hid", "hId"}
+    assert set(load(tmp_path, f"a,subject,state\n{rows}".encode()).task.classes) == {"01", "None", "hid", "hId"}
 
 
 def test_an_npz_is_never_unpickled(tmp_path):

@@ -29,7 +29,7 @@ def test_parquet_and_workbooks_give_the_tables_values(tmp_path):
     for name in ("t.parquet", "t.xlsx"):
         data = build_dataset(read_file(tmp_path / name, ROLES.text_columns), ROLES)
         np.testing.assert_allclose(data.x, TABLE.iloc[:, :4], rtol=1e-6)
-        assert [data.classes[i] for i in data.y] == TABLE["state"].tolist()
+        assert [data.task.classes[i] for i in data.y] == TABLE["state"].tolist()
 
 
 def test_a_sheet_for_each_subject_is_not_read_in_part(tmp_path):

@@ -10,9 +10,12 @@ from sklearn import metrics
 
 from autobayes.ensemble.crossfit import CrossFit, shortlist
 from autobayes.ensemble.stack import META_LEARNERS
-from autobayes.evaluation.estimate import gain, with_fallback
+from autobayes.evaluation.estimate import estimate, gain, with_fallback
+from autobayes.tasks.classification.task import Classification
 from autobayes.tasks.metric import METRICS
+from tests.helpers import objective
 
+ACCURACY = objective()
 LEARNERS = list(META_LEARNERS.available())
 
 
@@ -20,9 +23,9 @@ def cross_fit(predictions, y, learners=LEARNERS[:1], metric=ACCURACY, **options)
     block = np.arange(len(y)) * 5 // len(y)
     predictions = [np.float32(p) for p in predictions]
     losses = {
-        i: SimpleNamespace(block_losses=block_losses(metric, y, p, block), family=i) for i, p in enumerate(predictions)
+        i: SimpleNamespace(block_losses=metric.block_losses(y, p, block), family=i) for i, p in enumerate(predictions)
     }
-    return CrossFit(losses, predictions.__getitem__, y, block, metric, learners, **options)
+    return CrossFit(losses, predictions.__getitem__, y, block, block, metric, learners, **options)
 
 
 def noisy_members(y, skills, rng):
@@ -34,7 +37,7 @@ def test_metrics_agree_with_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     y = np.r_[0, 1, 2, rng.choice(3, 60, p=[0.8, 0.15, 0.05])]
     (p,) = noisy_members(y, [1], rng)
-    assert {name: metric.score(y, p) for name, metric in METRICS.items()} == pytest.approx(
+    assert {name: metric().score(y, p) for name, metric in METRICS.serving(Classification).items()} == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(y, p.argmax(1)),
             "balanced_accuracy": metrics.balanced_accuracy_score(y, p.argmax(1)),
@@ -70,6 +73,7 @@ def test_greedy_selection_matches_a_brute_force_search():
     for _ in range(16):
         chosen.append(min(range(4), key=lambda m: ((members[[*chosen, m]].mean(0) - np.eye(3)[y]) ** 2).sum()))
     learner = META_LEARNERS.get("greedy")(4, 3)
+    learner.task = ACCURACY.task
     learner.fit(torch.tensor(members).float().transpose(0, 1), torch.tensor(y))
     assert learner.importances().tolist() == (np.bincount(chosen, minlength=4) / 16).tolist()
 
@@ -87,12 +91,12 @@ def test_calibration_undoes_overconfidence():
     logits = rng.normal(size=(6000, 3))
     y = (logits + rng.gumbel(size=logits.shape)).argmax(1)
     stack = cross_fit([special.softmax(2 * logits, 1)], y).best().stack
-    assert stack.temperature.item() == pytest.approx(2, rel=0.06)
+    assert stack.calibration.temperature.item() == pytest.approx(2, rel=0.06)
 
 
 @pytest.mark.parametrize("name", ["balanced_accuracy", "macro_f1"])
 def test_a_balanced_metric_moves_the_decisions_to_the_best_threshold(name):
-    rng, metric = np.random.default_rng(0), METRICS[name]
+    rng, metric = np.random.default_rng(0), objective(name, 2)
     y = (rng.random(20000) < 0.03).astype(int)
     log_odds = 1.5 * rng.normal(1.5 * y - 0.75) + special.logit(0.03)
     p = special.softmax(np.c_[0 * log_odds, log_odds], 1)
@@ -108,7 +112,7 @@ def with_accuracies(accuracies, rows, rng):
 
 def test_the_interval_covers_the_mean_over_groups():
     rng = np.random.default_rng(0)
-    intervals = [score(ACCURACY, *with_accuracies(rng.beta(7, 3, 12), 100, rng)).interval for _ in range(300)]
+    intervals = [estimate(ACCURACY, *with_accuracies(rng.beta(7, 3, 12), 100, rng)).interval for _ in range(300)]
     assert 0.92 <= np.mean([low <= 0.7 <= high for low, high in intervals]) <= 0.98
 
 
@@ -121,7 +125,7 @@ def test_the_gain_is_a_paired_t_interval_and_the_worst_group_is_named():
     assert found.interval == pytest.approx(tuple(oracle.confidence_interval()))
     assert (found.verdict, gain(ACCURACY, y, baseline, p, unit).verdict) == ("helped", "hurt")
     assert gain(ACCURACY, y, p, p, unit).verdict == "did not matter"
-    assert score(ACCURACY, y, p, unit, "abcdef").worst_group.group == "c"
+    assert estimate(ACCURACY, y, p, unit, "abcdef").worst_group.group == "c"
 
 
 @given(st.lists(st.tuples(st.floats(0.1, 0.3), st.integers(0, 3)), min_size=25, max_size=70))

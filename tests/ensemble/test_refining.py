@@ -5,6 +5,7 @@ import torch
 import autobayes
 from autobayes.evaluation.estimate import group_range
 from autobayes.groups.refining import fit_refinement, refined
+from autobayes.tasks.metric import find_metric
 
 
 def clustered(groups, seed):
@@ -39,7 +40,7 @@ def test_adapting_refines_and_its_estimate_comes_true(tiny_space, tmp_path):
 @pytest.mark.parametrize("groups", [5, 15, 100])
 def test_the_range_holds_nine_new_groups_in_ten(groups):
     accuracies = np.random.default_rng(0).beta(8, 2, (1500, groups + 1))
-    ranges = np.array([group_range(row[:-1]) for row in accuracies])
+    ranges = np.array([group_range(find_metric("accuracy"), row[:-1]) for row in accuracies])
     assert ((ranges[:, 0] <= accuracies[:, -1]) & (accuracies[:, -1] <= ranges[:, 1])).mean() == pytest.approx(
         0.9, abs=0.03
     )

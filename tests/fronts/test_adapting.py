@@ -6,6 +6,9 @@ from sklearn.base import clone
 
 import autobayes
 from autobayes import AutoBayesClassifier, InputError
+from autobayes.features.cache import FeatureCache
+from autobayes.store.database import TrialStore
+from autobayes.store.tensors import unpacked
 
 
 def offset_groups(seed, groups=15, mixes=None, spread=2.0):
@@ -80,3 +83,21 @@ def test_the_option_and_the_method_share_a_name(model, tiny_space):
         plain.adapt(X)
     with pytest.raises(InputError, match="needs groups"):
         clone(model).fit(X, Y)
+
+
+def test_serving_one_folds_models_gives_the_predictions_that_validation_stored(tmp_path):
+    (x, y, s), space = offset_groups(seed=0), tmp_path / "s.yaml"
+    space.write_text("{settings: {length: 0.2}, meta_learners: [logistic]}")
+    predictor = AutoBayesClassifier(trials=8, space=space, adapt=True, out=tmp_path / "run").fit(x, y, s).predictor_
+    store, adaptive = TrialStore(tmp_path / "run/trials.sqlite"), 0
+    for trial, member in predictor.members.items():
+        stored, adaptive = (
+            unpacked(store.tensors(trial, "predictions"))[0]["predictions"],
+            adaptive + member.preprocessing.is_adaptive,
+        )
+        for group, fold in enumerate(predictor.manifest.group_folds):
+            rows = FeatureCache(predictor.encode(x[s == group]))
+            np.testing.assert_allclose(
+                member.predict(rows, member.condition(rows))[fold], stored[s == group], atol=1e-3
+            )
+    assert adaptive >= 3

@@ -10,23 +10,27 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
-from autobayes import AutoBayesClassifier
+from autobayes import AutoBayesClassifier, AutoBayesRegressor
 from tests.helpers import people
 
-CHECKS = [check for _, check in estimator_checks_generator(AutoBayesClassifier(trials=1))]
+CHECKS = [
+    pair for kind in (AutoBayesClassifier, AutoBayesRegressor) for pair in estimator_checks_generator(kind(trials=1))
+]
 
 
 @pytest.fixture(scope="module")
 def solved(tmp_path_factory):
     (path := tmp_path_factory.mktemp("space") / "s.yaml").write_text(
-        "meta_learners: [greedy]\nsettings: {solver: discriminant}"
+        "meta_learners: [greedy]\nsettings: {learner: linear}"
     )
     return AutoBayesClassifier(trials=1, space=str(path))
 
 
-@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.func.__name__)
-def test_scikit_learns_own_checks(solved, check):
-    check(sklearn.clone(solved))
+@pytest.mark.parametrize(
+    ("model", "check"), CHECKS, ids=[f"{model.task}-{check.func.__name__}" for model, check in CHECKS]
+)
+def test_scikit_learns_own_checks(solved, model, check):
+    check(sklearn.clone(model).set_params(space=solved.space))
 
 
 def test_the_nuisance_is_routed_through_a_pipeline_in_cross_validation(solved):

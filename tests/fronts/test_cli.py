@@ -85,7 +85,7 @@ def test_a_named_set_is_evaluated_on_its_test_part(cli, tmp_path, tiny_space):
         ("search old.csv", "--label"),
         ("search absent.csv --label y", "no file absent.csv"),
         ("search old.csv --label stat", "Did you mean 'state'"),
-        ("search old.csv --label skin", "not classification"),
+        ("search old.csv --label skin --task classification", "not classification"),
         ("search old.csv --label state --nuisance subject:gaussian", "needs numbers"),
         ("search old.csv --label state --split rows", "'group' or 'random'"),
         ("search old.csv --label state --plugin nowhere", "plugin module 'nowhere'"),

@@ -116,7 +116,7 @@ def test_a_member_that_cannot_be_exported_is_named_and_nothing_is_written(tmp_pa
 
     x, y, s = recordings(groups=2, rows=8)
     model = fitted(tmp_path, x, y, s, [], "front_end: odd")
-    with pytest.raises(autobayes.InputError, match=rf"Trial 0 \(odd dense\) cannot be exported.*{fault}.*--distill"):
+    with pytest.raises(autobayes.InputError, match=rf"Trial 0 \(odd network\) cannot be exported.*{fault}.*--distill"):
         model.export(tmp_path / "m.onnx", x)
     assert not (tmp_path / "m.onnx").exists()
     if fault == "would differ":

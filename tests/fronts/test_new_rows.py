@@ -135,7 +135,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result_in_search_and_predict(r
 def test_sums_with_no_word_are_left_out_of_training_and_pointed_out_in_predictions(runs, cli, tmp_path):
     frame = totals(TRAIN, None).assign(state=[*TRAIN["state"], TRAIN["state"].sum()])
     data = build_dataset(read_file(path := saved(tmp_path, frame, ".csv"), ROLES.text_columns), ROLES)
-    assert (len(data.y), data.classes) == (120, (0, 1))
+    assert (len(data.y), data.task.classes) == (120, (0, 1))
     assert "Row 121 holds the sums" in cli("predict", runs / "named", path).err
 
 

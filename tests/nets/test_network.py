@@ -14,22 +14,27 @@ from autobayes.nets.censors import CENSORS, CensorSite, Evidence
 from autobayes.nets.network import Network
 from autobayes.nets.spec import Architecture, LossWeights, NetworkSpec
 from autobayes.plugin import Component
+from autobayes.tasks.classification.task import Classification
+from autobayes.tasks.regression.task import Regression
 from autobayes.tensors.noise import initialising
 from tests.helpers import designs
 
 ROWS = 48
+CLASSES, NUMBERS = Classification(classes=range(3)), Regression(centre=0, spread=1)
 WEIGHTS = LossWeights(estimator=0.2, reconstruction=0.3, divergence=0.5, censor=0.7)
 
 
-def compiled(blueprint, row=(6,), incomplete=False, **architecture):
+def compiled(blueprint, row=(6,), incomplete=False, task=CLASSES, **architecture):
     variables = blueprint.variables
     kinds = [("categorical", 3), ("gaussian", 3), ("categorical", 3)][: variables.n_nuisances]
     parts = ((0, 1), (2, 3, 4, 5)) if variables.n_measurements == 2 else ()
-    shapes = Shapes(row=row, n_classes=3, nuisances=kinds, parts=parts)
+    shapes = Shapes(row=row, strata=3, nuisances=kinds, parts=parts)
     with initialising(0):
-        network = Network(NetworkSpec(blueprint=blueprint, shapes=shapes, architecture=architecture), WEIGHTS)
+        network = Network(NetworkSpec(task, shapes, blueprint, Architecture(**architecture)), WEIGHTS)
         codes = torch.randint(-incomplete, 3, (ROWS, 1 + len(kinds)))
-        return network, Batch(torch.randn(ROWS, *row), codes, torch.randn(codes.shape))
+        x, numbers = torch.randn(ROWS, *row), torch.randn(codes.shape)
+    label = codes[:, 0].clamp(min=0) if task is CLASSES else codes[:, 0] - 1 + numbers[:, 0] / 10
+    return network, Batch(x, label, codes[:, 0], codes[:, 1:], numbers[:, 1:])
 
 
 def loss_of(network, batch, incomplete=False):
@@ -51,7 +56,7 @@ def test_any_blueprint_trains_every_parameter_and_predicts_from_x_alone(design, 
     optimizer = torch.optim.Adam(network.parameters(), 0.02)
 
     def label_loss():
-        return functional.nll_loss(network.inference(batch.x).log(), batch.codes[:, 0], ignore_index=-1)
+        return functional.nll_loss(network.inference(batch.x).log(), batch.stratum, ignore_index=-1)
 
     before = label_loss()
     for _ in range(30):
@@ -63,11 +68,43 @@ def test_any_blueprint_trains_every_parameter_and_predicts_from_x_alone(design, 
     torch.testing.assert_close(network.inference(batch.x[:1]), network.inference(batch.x)[:1])
 
 
+@given(designs(), st.sampled_from(["deterministic", "gaussian"]), st.sampled_from(["adversary", "mmd"]), st.booleans())
+def test_any_blueprint_learns_a_number_as_a_gaussian_node(design, latent, censor, incomplete):
+    blueprint = Design(design.graph, design.order, learned_priors=True).blueprint
+    parts = {"latent": Component(latent), "censor": Component(censor)}
+    network, batch = compiled(blueprint, incomplete=incomplete, task=NUMBERS, width=16, latent_size=4, **parts)
+    optimizer, known = torch.optim.Adam(network.parameters(), 0.02), batch.stratum >= 0
+
+    def error():
+        return functional.mse_loss(network.inference(batch.x)[known, 0], batch.label[known])
+
+    before = error()
+    for _ in range(30):
+        optimizer.zero_grad()
+        loss_of(network, batch, incomplete).backward()
+        optimizer.step()
+    assert [name for name, p in network.named_parameters() if p.grad is None or not p.grad.any()] == []
+    assert error() < before
+
+
+def test_a_groups_baseline_reweights_the_gaussian_by_bayes_rule():
+    generator, groups = torch.Generator().manual_seed(0), torch.arange(4000) % 2
+    labels = 0.6 * (2 * groups - 1) + 0.8 * torch.randn(4000, generator=generator)
+    head, grid = NUMBERS.head, torch.linspace(-8, 8, 4001)
+    mean, log_variance = head.under_mix(torch.tensor([[-0.5, -1.0]]), head.label_mix(labels, groups, 2)[1:])[0]
+    of_row, of_group, of_all = (distributions.Normal(*p).log_prob(grid) for p in ((-0.5, 0.6065), (0.6, 0.8), (0, 1)))
+    posterior = (of_row + of_group - of_all).softmax(0)
+    expected = posterior @ grid
+    torch.testing.assert_close(
+        (mean, log_variance.exp()), (expected, posterior @ (grid - expected) ** 2), atol=0.02, rtol=0
+    )
+
+
 def test_the_loss_is_the_published_sum():
     blueprint = named_design("Ez", Variables()).blueprint
     network, batch = compiled(blueprint, latent=Component("gaussian"), censor=None)
     encoder, estimator, classifier = network.inference.blocks
-    x, (y, s) = batch.x, batch.codes.T
+    x, y, s = batch.x, batch.label, batch.group
     mean, log_variance = encoder(x).chunk(2, 1)
     q = distributions.Normal(mean, (log_variance / 2).exp())
     z = mean + q.scale * torch.randn(mean.shape, generator=torch.Generator().manual_seed(0))
@@ -82,7 +119,7 @@ def test_the_loss_is_the_published_sum():
 
 def test_an_unknown_label_adds_no_supervised_term():
     network, batch = compiled(named_design("A", Variables()).blueprint, incomplete=True)
-    expected = functional.nll_loss(network.inference(batch.x).log(), batch.codes[:, 0], ignore_index=-1)
+    expected = functional.nll_loss(network.inference(batch.x).log(), batch.stratum, ignore_index=-1)
     torch.testing.assert_close(loss_of(network, batch, incomplete=True), expected)
 
 

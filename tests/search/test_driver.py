@@ -9,10 +9,10 @@ import pytest
 import sqlalchemy
 
 import autobayes
-from autobayes.data import splits
 from autobayes.errors import InputError
 from autobayes.features.front_ends import FRONT_ENDS
 from autobayes.learners.linear import SOLVERS
+from autobayes.search import strategies
 from autobayes.search.driver import search
 from autobayes.search.executor import Workbench
 from autobayes.search.settings import SearchSettings
@@ -66,7 +66,7 @@ def test_hundreds_of_trials_on_noise_estimate_chance_and_the_folder_stays_bounde
 def test_the_same_seed_gives_the_same_ensemble(run):
     (first, trials), (second, again) = run(trials=20, name="a"), run(trials=20, name="b")
     assert [(t.settings, t.block_losses) for t in trials] == [(t.settings, t.block_losses) for t in again]
-    np.testing.assert_array_equal(first.probabilities(X), second.probabilities(X))
+    np.testing.assert_array_equal(first.predict(X), second.predict(X))
 
 
 def test_an_interrupt_leaves_an_ensemble_and_the_same_call_resumes(run):
@@ -76,7 +76,7 @@ def test_an_interrupt_leaves_an_ensemble_and_the_same_call_resumes(run):
 
     predictor, before = run(trials=12, on_trial=interrupt)
     assert 2 <= len(before) < 12
-    assert (predictor.probabilities(X).argmax(1) == Y).mean() > 0.9
+    assert (predictor.predict(X).argmax(1) == Y).mean() > 0.9
     _, after = run(trials=12)
     assert after[: len(before)] == before
     assert len({str(trial.recipe) for trial in after}) == 12
@@ -121,7 +121,7 @@ def test_during_a_search_a_second_is_refused_and_a_reader_works(run, tmp_path):
 
 
 def test_a_large_image_set_screens_heads_then_trains_the_best_two(run, monkeypatch, tmp_path):
-    monkeypatch.setattr(splits, "_LARGE_IMAGE_SET", 1000)
+    monkeypatch.setattr(strategies, "_LARGE_IMAGE_SET", 1000)
     source = autobayes.data.named.DATASETS.get("digits")()
     samples = source.load(tmp_path, "train")
     predictor, trials = run(dataset(samples.x, samples.columns["digit"], s=samples.columns["scanner"]), trials=11)
@@ -130,7 +130,7 @@ def test_a_large_image_set_screens_heads_then_trains_the_best_two(run, monkeypat
     assert len({head.graph for head in heads}) == 8
     assert [(t.graph, t.settings["encoder"]) for t in trials[9:]] == [(head.graph, "conv") for head in heads[:2]]
     test = source.load(tmp_path, "test")
-    assert (predictor.probabilities(test.x).argmax(1) == test.columns["digit"]).mean() > 0.8
+    assert (predictor.predict(test.x).argmax(1) == test.columns["digit"]).mean() > 0.8
 
 
 def test_several_nuisances_latents_and_measurements_with_missing_values(run):
@@ -178,7 +178,7 @@ def test_a_full_disk_stops_the_search_and_keeps_the_finished_trials(run, tmp_pat
 
 def test_a_run_in_which_everything_failed_can_be_resumed(run, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("autobayes.nets.scalers.Scaler.fit", lambda *_: 1 / 0)
+        patch.setattr("autobayes.features.scalers.Scaler.fit", lambda *_: 1 / 0)
         with pytest.raises(InputError, match=r"Every trial failed.*ZeroDivisionError"):
             run()
     _, trials = run(trials=16)
@@ -196,8 +196,8 @@ def test_a_tiny_group_beside_a_huge_one_still_gets_a_detector(run, seed):
     rng, s = np.random.default_rng(seed), np.arange(90_000) < 6
     y = np.arange(len(s)) % 2
     predictor, _ = run(dataset(rng.normal(4 * y[:, None], 1, (len(s), 2)), y, s=s), trials=1)
-    strange, usual = predictor.watch.scores(np.array([[40, -40], [0, 0]]))
-    assert strange > predictor.manifest.guard.threshold > usual
+    strange, usual = predictor.ood.scores(predictor.encode(np.array([[40, -40], [0, 0]])))
+    assert strange > predictor.manifest.ood.threshold > usual
 
 
 def test_listed_graphs_share_the_budget(run, monkeypatch):
@@ -257,5 +257,7 @@ def test_a_search_of_format_2_is_resumed(run, tmp_path):
         2,
         "240 rows with checksum 4fb02f8ce1c9d510",
     )  # From 0.3.0.
+    content["identity"] |= {"search space": "checksum of another portfolio"}
+    del content["identity"]["task"], content["identity"]["members"]
     path.write_text(json.dumps(content))
     assert len(run(trials=2)[1]) == 2 and json.loads(path.read_text())["autobayes_format"] == 3

@@ -10,15 +10,16 @@ from sklearn import metrics
 
 import autobayes
 from autobayes import AutoBayesClassifier
-from autobayes.data import splits
+from autobayes.evaluation.estimate import estimate
 from autobayes.evaluation.results import Gain
 from autobayes.learners.trial import run_trial
 from autobayes.report.text import summary_lines
 from autobayes.report.verdict import verdict
-from autobayes.search import adaptation, assemble
+from autobayes.search import adaptation, selection, strategies
+from autobayes.tasks.classification.task import Classification
 from autobayes.tasks.metric import METRICS
-from autobayes.tensors.state import part, select
-from tests.helpers import dataset, people, prepare
+from autobayes.tensors.state import part
+from tests.helpers import dataset, objective, people, prepare, with_a_fold_changed
 
 X, Y, S = people()
 
@@ -46,7 +47,7 @@ def test_noise_scores_at_chance_with_adapting(tiny_space):
 
 
 def test_noise_scores_at_chance_with_screening_though_rows_of_unknown_group_show_every_group(monkeypatch, tmp_path):
-    monkeypatch.setattr(splits, "_LARGE_IMAGE_SET", 1000)
+    monkeypatch.setattr(strategies, "_LARGE_IMAGE_SET", 1000)
     (space := tmp_path / "s.yaml").write_text(
         "settings: {length: 0.3, encoder.conv.channels: 8, augmentation.*: false}"
     )
@@ -61,24 +62,24 @@ def test_noise_scores_at_chance_with_screening_though_rows_of_unknown_group_show
 
 @pytest.mark.parametrize(
     "point",
-    [{"solver": "discriminant", "scaling": "relevance"}, *({"encoder": e} for e in ("kernel", "forest", "boosting"))],
+    [{"learner": "linear", "scaling": "relevance"}, *({"encoder": e} for e in ("kernel", "forest", "boosting"))],
 )
-def test_a_solved_member_never_sees_its_fold(point):
-    rows, split, recipe = prepare(dataset(X, Y, s=S), {"graph": "A"} | point)
-    held_out = torch.from_numpy(split.fold == 0)[:, None]
-    flipped = torch.where(held_out, rows.codes ^ torch.tensor([1, 0]), rows.codes)
-    changed = rows._replace(x=torch.where(held_out, 9 * rows.x + 5, rows.x), codes=flipped)
-    first, second = (run_trial(r, split, recipe, seed=0).weights for r in (rows, changed))
-    torch.testing.assert_close(select(first, slice(1)), select(second, slice(1)), atol=0, rtol=0)
-    assert not torch.equal(first["scaler.mean"][1], second["scaler.mean"][1])
+@pytest.mark.parametrize("y", [Y, Y + X[:, 0]], ids=["classes", "numbers"])
+def test_a_solved_member_never_sees_its_fold(point, y):
+    rows, split, recipe = prepare(dataset(X, y, s=S), {"graph": "A"} | point)
+    first, second = (
+        run_trial(r, split, recipe, seed=0).weights.shipped for r in (rows, with_a_fold_changed(rows, split))
+    )
+    torch.testing.assert_close(part(first, 0), part(second, 0), atol=0, rtol=0)
+    assert part(first, "0.member") and not torch.equal(first["1.scaler.mean"], second["1.scaler.mean"])
 
 
 def test_a_detector_never_sees_its_fold(tiny_space):
     first = AutoBayesClassifier(trials=1, space=tiny_space).fit(X, Y, S).predictor_
     is_held_out = np.array(first.manifest.group_folds)[S, None] == 0
     second = AutoBayesClassifier(trials=1, space=tiny_space).fit(np.where(is_held_out, 3 * X + 5, X), Y, S).predictor_
-    torch.testing.assert_close(part(first.tensors, "detector.0"), part(second.tensors, "detector.0"), atol=0, rtol=0)
-    assert not torch.equal(first.tensors["detector.1.0.means0"], second.tensors["detector.1.0.means0"])
+    torch.testing.assert_close(first.weights.ood.detectors[0], second.weights.ood.detectors[0], atol=0, rtol=0)
+    assert not torch.equal(*(each.weights.ood.detectors[1]["0.means0"] for each in (first, second)))
 
 
 def test_rows_of_unknown_group_have_no_say_in_the_threshold_or_the_adapted_estimate(tiny_space, monkeypatch):
@@ -90,7 +91,7 @@ def test_rows_of_unknown_group_have_no_say_in_the_threshold_or_the_adapted_estim
         AutoBayesClassifier(trials=2, space=tiny_space, adapt=True).fit(rows, y, half_known(s))
         for rows in (x, np.where(unknown[:, None], 2 - 3 * x, x))
     )
-    assert first.predictor_.manifest.guard == second.predictor_.manifest.guard
+    assert first.predictor_.manifest.ood == second.predictor_.manifest.ood
     torch.testing.assert_close(*clustered, atol=0, rtol=0)
     assert first.summary_.adapted == second.summary_.adapted
     np.testing.assert_array_equal(first.ood_score(x), second.ood_score(x))
@@ -117,14 +118,15 @@ def test_guessing_stands_beside_the_estimate_and_the_verdict_says_when_it_is_not
     assert first.err.index("imbalanced") < first.err.index("trial   0")
     assert json.loads(cli(*words, "--json").out)["guessing"] == pytest.approx(200 / 201)
     assert "guessing gets 99.50%" in cli("evaluate", tmp_path / "run", tmp_path / "a.npz").out
-    assert verdict(autobayes.load(tmp_path / "run").summary_)[0][0].endswith("does not clearly beat guessing.")
+    manifest = autobayes.load(tmp_path / "run").predictor_.manifest
+    assert verdict(manifest.summary, manifest.task)[0][0].endswith("does not clearly beat guessing.")
 
 
 def test_guessing_is_scored_in_the_runs_metric():
     y = np.repeat([0, 1, 2], [20, 70, 10])
     p, commonest = np.random.default_rng(0).dirichlet([1, 1, 1], 100), np.ones(100, int)
     assert {
-        name: score(metric, y, p, np.arange(100) % 5).guessing for name, metric in METRICS.items()
+        name: estimate(objective(name), y, p, np.arange(100) % 5).guessing for name in METRICS.serving(Classification)
     } == pytest.approx(
         {
             "accuracy": 0.7,
@@ -143,9 +145,9 @@ def test_auroc_ranks_rows_within_their_fold_whatever_each_folds_scale():
     pairs = [y[block == b].sum() * (1 - y[block == b]).sum() for b in range(4)]
     expected = np.average([metrics.roc_auc_score(y[block == b], logits[block == b]) for b in range(4)], weights=pairs)
     p = torch.tensor(np.c_[0 * y, logits * (1 + block) + 2 * block]).softmax(1).numpy()
-    assert score(METRICS["auroc"], y, p, np.arange(200) // 10, block=block).score == pytest.approx(expected)
+    assert estimate(objective("auroc", 2), y, p, np.arange(200) // 10, block=block).score == pytest.approx(expected)
     # Where a fold has one class, as with a diagnosis for each of few people, all the rows must be compared.
-    assert score(METRICS["auroc"], y, p, y, block=y).score == pytest.approx(metrics.roc_auc_score(y, p[:, 1]))
+    assert estimate(objective("auroc", 2), y, p, y, block=y).score == pytest.approx(metrics.roc_auc_score(y, p[:, 1]))
 
 
 def test_the_ensembles_auroc_is_level_with_its_first_trials(real_data):
@@ -165,9 +167,9 @@ def test_the_ensembles_auroc_is_level_with_its_first_trials(real_data):
     ],
 )
 def test_the_verdict_on_adapting_agrees_with_the_advice(cli, tmp_path, tiny_space, monkeypatch, found, wins, word):
-    plan = assemble.plan_adaptation
-    monkeypatch.setattr(assemble, "plan_adaptation", lambda *a: replace(plan(*a), wins=wins))
-    monkeypatch.setattr(assemble, "gain", lambda *_: Gain(baseline=0.8, gain=0.1, interval=(0, 0.2), verdict=found))
+    plan = adaptation.plan_adaptation
+    monkeypatch.setattr(adaptation, "plan_adaptation", lambda *a: replace(plan(*a), wins=wins))
+    monkeypatch.setattr(adaptation, "gain", lambda *_: Gain(baseline=0.8, gain=0.1, interval=(0, 0.2), verdict=found))
     np.savez(tmp_path / "a.npz", x=X, y=Y, s=S)
     options = ["--nuisance", "s", "--adapt", "--trials", 2, "--space", tiny_space, "--out", tmp_path / "run"]
     summary, advice = cli("search", tmp_path / "a.npz", *options).out.split("Next:")
@@ -175,7 +177,7 @@ def test_the_verdict_on_adapting_agrees_with_the_advice(cli, tmp_path, tiny_spac
 
 
 def test_graphs_that_hurt_are_not_shipped(tiny_space, monkeypatch):
-    monkeypatch.setattr(assemble, "gain", lambda *_: Gain(baseline=0.9, gain=-0.1, interval=(-0.2, 0), verdict="hurt"))
+    monkeypatch.setattr(selection, "gain", lambda *_: Gain(baseline=0.9, gain=-0.1, interval=(-0.2, 0), verdict="hurt"))
     model = AutoBayesClassifier(trials=3, space=tiny_space).fit(X, Y, S)
     assert {member.trial for member in model.summary_.members} <= {t.id for t in model.trials_ if t.baseline}
     assert dict(summary_lines(model.summary_))["Gain over model A"].endswith("so the ensemble has only model A")
@@ -184,6 +186,8 @@ def test_graphs_that_hurt_are_not_shipped(tiny_space, monkeypatch):
 def test_every_figure_of_the_summary_names_its_metric(tiny_space):
     summary = AutoBayesClassifier(trials=6, space=tiny_space, metric="macro_f1", adapt=True).fit(X, Y, S).summary_
     with_figures = [
-        " ".join(line).lower() for line in (*summary_lines(summary), *verdict(summary)) if "%" in "".join(line)
+        " ".join(line).lower()
+        for line in (*summary_lines(summary), *verdict(summary, objective().task))
+        if "%" in "".join(line)
     ]
     assert len(with_figures) > 8 and all("accuracy" in line or "macro f1" in line for line in with_figures)

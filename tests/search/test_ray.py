@@ -20,13 +20,14 @@ from autobayes.search.settings import SearchSettings
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from tests.helpers import dataset, people
+from tests.own_models import Small, svc
 
 X, Y, S = people()
 DATA = dataset(X, Y, s=S)
 
 
-def run(folder, on_trial=None, data=DATA, **settings):
-    predictor = search(data, SearchSettings(**settings), RunFolder(folder), on_trial=on_trial)
+def run(folder, on_trial=None, data=DATA, members=(), **settings):
+    predictor = search(data, SearchSettings(**settings), RunFolder(folder), members=members, on_trial=on_trial)
     return predictor, TrialStore(RunFolder(folder).database)
 
 
@@ -66,10 +67,15 @@ def test_a_local_ray_is_private_matches_in_process_and_leaves_nothing(tmp_path, 
         opened.update(listening() - before)
         modes.add(ray._raylet.get_authentication_mode())
 
-    _, remote = run(tmp_path / "ray", inspect, trials=2, space=str(space), ray="local", device="cpu")
-    _, local = run(tmp_path / "here", trials=2, space=str(space), device="cpu")
-    assert [t.error for t in remote.trials()] == [None, None]
+    class Local(Small):
+        """The workers cannot import it."""
+
+    options = {"trials": 4, "space": str(space), "device": "cpu", "members": [Local, svc]}
+    _, remote = run(tmp_path / "ray", inspect, ray="local", **options)
+    _, local = run(tmp_path / "here", **options)
+    assert [t.error for t in remote.trials()] == [None] * 4
     assert all(remote.tensors(i, kind) == local.tensors(i, kind) for i in (0, 1) for kind in ("predictions", "weights"))
+    assert all(remote.tensors(i, "predictions") == local.tensors(i, "predictions") for i in (2, 3))
     assert opened and all(address.split(":")[0].endswith("0100007F") for address in opened)
     assert modes == {ray._raylet.AuthenticationMode.TOKEN}
     assert not ray.is_initialized() and not opened & listening()
@@ -130,7 +136,7 @@ def test_a_node_dies_and_no_trial_is_lost_or_counted_twice(cluster, tmp_path, tm
     assert [trial.error for trial in trials if trial.status == "failed"] == []
     assert "stopped" in {trial.status for trial in trials}
     assert len(workers) == 2 and all(" gpu " in worker for worker in workers)
-    assert (predictor.probabilities(X).argmax(1) == Y).mean() > 0.9
+    assert (predictor.predict(X).argmax(1) == Y).mean() > 0.9
 
     ray.init(cluster.address)  # The cluster was left running.
     assert OnRay("cpu", 1, threading.Event()).gpus == 0

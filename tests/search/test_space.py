@@ -11,10 +11,18 @@ from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.sampler import Sampler
 from autobayes.search.space import Space, load_space, presets
 from autobayes.store.records import Trial
+from autobayes.tasks.classification.task import Classification
+from tests.helpers import network_settings
 
 
 def profile(nuisances=1):
-    return DataProfile("table", Shapes(row=(4,), n_classes=2, nuisances=[("categorical", 5)] * nuisances), 1000, False)
+    return DataProfile(
+        Classification(classes=(0, 1)),
+        "table",
+        Shapes(row=(4,), strata=2, nuisances=[("categorical", 5)] * nuisances),
+        1000,
+        False,
+    )
 
 
 def proposals(domain, count, loss=lambda candidate: 1.0):
@@ -38,15 +46,17 @@ def test_every_preset_starts_with_plain_model_a(name, nuisances):
 def test_the_paper_preset_is_models_a_to_k_in_both_forms_and_then_ends():
     found = proposals(ResolvedSpace(load_space("paper"), profile()), 100)
     assert len(found) == 2 + 15 * 2  # A and C have no latent, so they have one form.
-    assert {c.recipe.weights.censor for c in found} == {0, 0.01}
-    assert {(c.recipe.training.batch_size, c.recipe.network.architecture.augmentations) for c in found} == {(32, ())}
+    assert {network_settings(c.recipe).weights.censor for c in found} == {0, 0.01}
+    assert {
+        (s.training.batch_size, s.architecture.augmentations) for s in (network_settings(c.recipe) for c in found)
+    } == {(32, ())}
 
 
 def test_the_exhaustive_preset_tries_every_network():
     listed = {design.blueprint.key for design in distinct_designs(Variables(), "all")}
     domain = ResolvedSpace(load_space("exhaustive"), profile())
     found = proposals(domain, len(listed) + len(domain.portfolio))
-    assert listed <= {candidate.recipe.network.blueprint.key for candidate in found}
+    assert listed <= {candidate.recipe.blueprint.key for candidate in found}
 
 
 def test_in_a_space_too_large_to_list_the_sampler_learns_which_links_help():
@@ -72,9 +82,10 @@ def test_in_a_space_too_large_to_list_the_sampler_learns_which_links_help():
     ],
 )
 def test_published_models_are_points_of_the_space(name, encoder_sees_s, decoder_sees_s, censored, latent):
-    network = draw(ResolvedSpace(Space(), profile()), {"graph": name}).recipe.network
-    encoder = next(factor for factor in network.blueprint.inference if factor.nodes[0].startswith("Z"))
-    assert ("S" in encoder.inputs, "S" in network.blueprint.decoders[0].inputs) == (encoder_sees_s, decoder_sees_s)
+    recipe = draw(ResolvedSpace(Space(), profile()), {"graph": name}).recipe
+    network = network_settings(recipe)
+    encoder = next(factor for factor in recipe.blueprint.inference if factor.nodes[0].startswith("Z"))
+    assert ("S" in encoder.inputs, "S" in recipe.blueprint.decoders[0].inputs) == (encoder_sees_s, decoder_sees_s)
     assert (network.architecture.censor is not None, network.architecture.latent.name) == (censored, latent)
     assert network.architecture.soft_split == (name == "DA-cRAE")
 
@@ -84,8 +95,8 @@ def test_a_users_limits_bind_the_portfolio_too(tmp_path):
         "settings:\n  depth: 3\n  optimizer.adamw.learning_rate: {low: 1e-5, high: 1e-4}"
     )
     for candidate in proposals(ResolvedSpace(load_space(str(path)), profile()), 25):
-        assert candidate.recipe.network.architecture.depth == 3
-        assert 1e-5 <= candidate.recipe.training.optimizer.options["learning_rate"] <= 1e-4
+        assert network_settings(candidate.recipe).architecture.depth == 3
+        assert 1e-5 <= network_settings(candidate.recipe).training.optimizer.options["learning_rate"] <= 1e-4
 
 
 @pytest.mark.parametrize(
@@ -108,3 +119,21 @@ def test_a_wrong_space_names_its_mistake(tmp_path, content, message):
     (path := tmp_path / "s.yaml").write_text(content)
     with pytest.raises(InputError, match=message):
         ResolvedSpace(load_space(str(path)), profile())
+
+
+@pytest.mark.parametrize(
+    ("settings", "first", "learners"),
+    [
+        ({"encoder": "boosting", "encoder.boosting.trees": 7}, "boosting", {"boosting"}),
+        ({"learner": ["forest", "linear"]}, "forest", {"forest", "linear"}),
+        ({"encoder": ["forest", "dense"]}, "forest", {"forest", "network", "linear"}),
+        ({"encoder": "kernel"}, "linear", {"linear"}),
+        ({"encoder": "dense", "solver": "none"}, "network", {"network"}),
+        ({"solver": "discriminant"}, "linear", {"linear", "network", "forest", "boosting"}),
+        ({"optimizer": "vogn"}, "network", {"network"}),
+    ],
+)
+def test_a_space_may_name_its_learners_or_imply_them(settings, first, learners):
+    found = proposals(ResolvedSpace(load_space("default").model_copy(update={"settings": settings}), profile()), 40)
+    assert (found[0].recipe.learner, {candidate.recipe.learner for candidate in found}) == (first, learners)
+    assert "encoder.boosting.trees" not in settings or {c.recipe.settings["trees"] for c in found} == {7}

@@ -3,6 +3,8 @@ import pytest
 import torch
 
 import autobayes
+from autobayes.learners import trial
+from autobayes.learners.networks import learner
 from autobayes.training.schedule import GivenUp, TimeBudget
 from tests.helpers import dataset, people, prepare, recordings
 
@@ -12,15 +14,15 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 def test_running_out_of_memory_shrinks_the_population_and_gives_the_same_result(monkeypatch):
     prepared = prepare(dataset(X, Y, s=S), {"graph": "B"}, length=0.1)
-    whole, train, sizes = trial.run_trial(*prepared, seed=0), trial.train, []
+    whole, train, sizes = trial.run_trial(*prepared, seed=0), learner.train, []
 
-    def cramped(networks, *rest):
+    def cramped(networks, *rest, **options):
         sizes.append(len(networks))
         if len(networks) > 4:
             raise torch.OutOfMemoryError
-        return train(networks, *rest)
+        return train(networks, *rest, **options)
 
-    monkeypatch.setattr(trial, "train", cramped)
+    monkeypatch.setattr(learner, "train", cramped)
     np.testing.assert_allclose(trial.run_trial(*prepared, seed=0).predictions, whole.predictions, atol=1e-3)
     assert sizes == [15, 8, 4, 4, 4, 3]
 
@@ -42,8 +44,8 @@ def test_a_run_trained_on_a_gpu_predicts_on_the_cpu(modality, tmp_path):
     autobayes.AutoBayesClassifier(trials=50, space=space, **options).fit(x, y, nuisance=s)
     model = autobayes.load(tmp_path / "run")
     assert {(t.error, t.worker[:4]) for t in model.trials_} == {(None, "cuda")}
-    assert max(t.recipe["training"]["replicas"] for t in model.trials_) == 16
-    assert {tensor.device.type for tensor in model.predictor_.tensors.values()} == {"cpu"}
+    assert max(t.recipe["settings"]["training"]["replicas"] for t in model.trials_ if "optimizer" in t.settings) == 16
+    assert {tensor.device.type for tensor in model.predictor_.weights.flat().values()} == {"cpu"}
     assert model.score(x, y) > 0.9
     assert model.adapt(x[s == 0]).score(x[s == 0], y[s == 0]) > 0.85
 
@@ -57,7 +59,7 @@ def test_a_gpu_that_really_runs_out_of_memory_still_finishes():
     torch.cuda.reset_accumulated_memory_stats()
     torch.cuda.set_per_process_memory_fraction(0.8 * 2**30 / torch.cuda.get_device_properties(0).total_memory)
     try:
-        outcome = trial.run_trial(type(rows)(*(field.cuda() for field in rows)), split, recipe, seed=0)
+        outcome = trial.run_trial(rows.to("cuda"), split, recipe, seed=0)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > 0

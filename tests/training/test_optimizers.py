@@ -10,12 +10,12 @@ from autobayes_plugins.optimizers.muon import orthogonalised
 from torch import nn
 
 from autobayes import Population, Session
-from autobayes.learners.networks.models import DRAWS, means
+from autobayes.learners.networks.models import DRAWS, NetworkFolds, means
 from autobayes.learners.trial import run_trial
 from autobayes.tensors.noise import initialising
 from autobayes.training.optimizers import OPTIMIZERS
 from autobayes.training.trainer import SPREAD
-from tests.helpers import dataset, people, prepare, recordings
+from tests.helpers import dataset, models_of, network_settings, people, prepare, recordings
 
 
 class Rows(NamedTuple):
@@ -113,11 +113,12 @@ def test_a_posterior_is_saved_and_averaged_repeatably_row_by_row(optimizer, poin
     rows, split, recipe = prepare(dataset(x, y, s=s), point | {"optimizer": optimizer, "length": 0.3}, replicas=2)
     outcome = run_trial(rows, split, recipe, seed=0)
     assert (outcome.predictions.argmax(1) == y[split.rows]).mean() > 0.85
-    assert (outcome.weights[SPREAD + "blocks.0.layers.0.weight"] > 0).all()
-    p = Committee(recipe.network, outcome.weights).predict(rows.x[:9])
+    assert (outcome.weights.shipped[SPREAD + "blocks.0.layers.0.weight"] > 0).all()
+    models, x = models_of(outcome, rows, split, recipe), rows.take(slice(9)).x
+    p = models.outputs(x)
     assert len(p) == DRAWS * 2 * split.n_folds
-    assert not torch.allclose(p[0], Committee(recipe.network, means(outcome.weights)).predict(rows.x[:9])[0])
-    torch.testing.assert_close(Committee(recipe.network, outcome.weights).predict(rows.x[4:5]), p[:, 4:5])
+    assert not torch.allclose(p[0], NetworkFolds(models.spec, means(models.state), split.n_folds).outputs(x)[0])
+    torch.testing.assert_close(models_of(outcome, rows, split, recipe).outputs(x[4:5]), p[:, 4:5])
 
 
 @pytest.mark.parametrize("optimizer", ["vogn", "ivon"])
@@ -128,7 +129,7 @@ def test_every_encoder_learns_on_their_defaults(optimizer, encoder):
         x = (x[:, 2] + 3 * (y[:, None] - 0.5) * np.sign(np.arange(64) - 31.5)).reshape(-1, 8, 8)
     point = {"graph": "B", "encoder": encoder, "optimizer": optimizer, "length": 0.2, "encoder.resnet18.channels": 4}
     rows, split, recipe = prepare(dataset(x, y, s=s), point, batch_size=16)
-    assert recipe.network.architecture.encoder.name == encoder
+    assert network_settings(recipe).architecture.encoder.name == encoder
     assert (run_trial(rows, split, recipe, seed=0).predictions.argmax(1) == y[split.rows]).mean() > 0.75
 
 

@@ -8,7 +8,7 @@ from scipy import linalg, signal, stats
 from autobayes.errors import InputError
 from autobayes.features.cache import FeatureCache
 from autobayes.features.front_ends import FRONT_ENDS
-from autobayes.features.preprocessing import Preprocessing
+from autobayes.features.preprocessing import GroupSummary, Preprocessing
 from autobayes.features.scalers import Scaler
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.context import with_context
@@ -22,7 +22,11 @@ X, Y, S = recordings()
 
 
 def features(name, x=X, rate=None, **options):
-    return FeatureCache(torch.as_tensor(x))(Preprocessing(front_ends=[Component(name, options)], rate=rate))
+    return Preprocessing(front_ends=[Component(name, options)], rate=rate).apply(FeatureCache(torch.as_tensor(x)))
+
+
+def adapted(steps, support, x):
+    return steps.apply(FeatureCache(x), steps.condition(FeatureCache(support)))
 
 
 def test_statistics_agree_with_scipy():
@@ -78,21 +82,18 @@ def test_each_group_is_adapted_by_its_own_rows_in_training_as_in_use():
         alignment=Component("recentre"), front_ends=[Component("covariance")], adapter=Component("standardise")
     )
     x, order = torch.from_numpy(X), torch.randperm(len(X), generator=torch.Generator().manual_seed(0))
-    trained = FeatureCache(x[order], torch.from_numpy(S)[order])(view)[order.argsort()][S == 2]
-    (calibrated := FeatureCache(x[S == 2]))(view)
-    torch.testing.assert_close(
-        FeatureCache(x[S == 2][:1], summaries=calibrated.summaries)(view), trained[:1], atol=1e-3, rtol=0
-    )
+    trained = view.of_search(FeatureCache(x[order], torch.from_numpy(S)[order])).x[order.argsort()][S == 2]
+    torch.testing.assert_close(adapted(view, x[S == 2], x[S == 2][:1]), trained[:1], atol=1e-3, rtol=0)
     np.testing.assert_allclose([trained.mean(0), trained.std(0, correction=0)], [[0] * 6, [1] * 6], atol=1e-4)
-    whitened = FeatureCache(x[S == 2])(Preprocessing(alignment=Component("recentre")))
+    whitened = adapted(Preprocessing(alignment=Component("recentre")), x[S == 2], x[S == 2])
     np.testing.assert_allclose(np.mean([np.cov(row, bias=True) for row in whitened], 0), np.eye(3), atol=0.02)
 
 
 def test_a_front_end_is_computed_once(monkeypatch):
-    calls, viewer = [], FeatureCache(torch.from_numpy(X))
+    calls, cache = [], FeatureCache(torch.from_numpy(X))
     monkeypatch.setattr(FRONT_ENDS.get("waveform"), "__call__", lambda _, x: calls.append(len(x)) or x[:, 0])
     for others in ([], [Component("statistics")]):
-        viewer(Preprocessing(front_ends=[Component("waveform"), *others]))
+        Preprocessing(front_ends=[Component("waveform"), *others]).apply(cache)
     assert calls == [len(X)]
 
 
@@ -110,7 +111,7 @@ def test_d_separation_decides_who_reads_the_context():
 
 def test_channel_groups_pass_through_the_front_ends_apart():
     rows, split, recipe = prepare(dataset(X, Y, {"pair": [0, 1]}, s=S), {"graph": "Y>X1", "front_end": "covariance"})
-    assert recipe.network.shapes.parts == ((0, 1, 2), (3,))
+    assert recipe.shapes.parts == ((0, 1, 2), (3,))
     assert (run_trial(rows, split, recipe, seed=0).predictions.argmax(1) == Y).mean() > 0.95
 
 
@@ -124,17 +125,15 @@ def test_a_saved_summary_outlives_a_new_setting_and_is_never_recomputed():
         "adapter": Component("standardise"),
     }
     x = torch.from_numpy(X)
-    adapted = (group := FeatureCache(x[S == 2]))(Preprocessing(**steps))
-    torch.testing.assert_close(
-        FeatureCache(x[S == 2][:5], summaries=group.summaries)(Later(**steps)), adapted[:5], atol=1e-3, rtol=0
-    )
+    summary = GroupSummary.from_flat(Preprocessing(**steps).condition(FeatureCache(x[S == 2])).flat())
+    whole = adapted(Preprocessing(**steps), x[S == 2], x[S == 2])
+    torch.testing.assert_close(Later(**steps).apply(FeatureCache(x[S == 2][:5]), summary), whole[:5], atol=1e-3, rtol=0)
     with pytest.raises(InputError, match="Adapt it again"):
-        FeatureCache(x, summaries={})(Preprocessing(**steps))
+        Preprocessing(**steps).apply(FeatureCache(x))
 
 
 def test_a_large_adapted_view_has_the_same_values_in_training_as_in_use(monkeypatch):
-    monkeypatch.setattr("autobayes.training.views._CACHE_BYTES", 0)
-    x, view = torch.from_numpy(X[:, :, 0] + 1000), Preprocessing(adapter=Component("context"))
-    torch.testing.assert_close(
-        FeatureCache(x, torch.from_numpy(S))(view)[S == 2], FeatureCache(x[S == 2])(view), atol=0, rtol=0
-    )
+    monkeypatch.setattr("autobayes.features.cache._CACHE_BYTES", 0)
+    x, steps = torch.from_numpy(X[:, :, 0] + 1000), Preprocessing(adapter=Component("context"))
+    trained = steps.of_search(FeatureCache(x, torch.from_numpy(S))).x
+    torch.testing.assert_close(trained[S == 2], adapted(steps, x[S == 2], x[S == 2]), atol=0, rtol=0)

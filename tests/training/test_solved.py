@@ -2,19 +2,27 @@ import numpy as np
 import pytest
 import torch
 from autobayes_plugins.encoders.kernel import Kernel
-from autobayes_plugins.encoders.trees import Boosting, Forest
-from autobayes_plugins.solvers import Discriminant
+from autobayes_plugins.solvers import Discriminant, Ridge
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import f_oneway, rankdata
+from sklearn import linear_model
+from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.tree import DecisionTreeRegressor, ExtraTreeClassifier
+from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 
+from autobayes.data.rows import Batch, Shapes
 from autobayes.features.scalers import RankScaler, RelevanceScaler
+from autobayes.graphs.bayesian import Variables
+from autobayes.graphs.named import named_design
+from autobayes.learners.fitting import Fitting
+from autobayes.learners.learner import Recipe
 from autobayes.learners.trial import run_trial
+from autobayes.tasks.classification.task import Classification
+from autobayes.tasks.regression.task import Regression
 from autobayes.tensors.moments import channel_moments
 from autobayes.tensors.noise import initialising
 from tests.helpers import dataset, prepare
@@ -48,16 +56,64 @@ def test_linear_features_add_the_kernels_own_slope_at_zero():
     np.testing.assert_allclose(inputs[:9] @ inputs[:9].T / (1000 * waves.var()), expected, rtol=0.05, atol=1e-3)
 
 
-def test_the_forest_votes_as_its_trees_do(monkeypatch):
-    trees, fit = [], ExtraTreeClassifier.fit
-    monkeypatch.setattr(ExtraTreeClassifier, "fit", lambda self, *data: trees.append(fit(self, *data)) or self)
-    x = torch.randn(900, 5, generator=torch.Generator().manual_seed(0))
-    forest = Forest((5,), 3, trees=7, depth=6)
-    forest.fit(x[:600], 2 * (x[:600, 0] * x[:600, 1] > 0).long(), 0)
-    votes = forest(x[600:]).exp() - 0.5 / 10
-    np.testing.assert_allclose(
-        votes[:, [0, 2]], np.mean([tree.predict_proba(x[600:]) for tree in trees], 0), atol=0.003
+def grown(learner, x, y, task, **settings):
+    """A member that is fitted to the rows as they are."""
+    shapes, plain = Shapes(row=x.shape[1:], strata=task.size), named_design("A", Variables()).blueprint
+    x, y, none = torch.as_tensor(x), torch.as_tensor(y), torch.empty(len(y), 0)
+    return (
+        Recipe(learner=learner, settings=settings, blueprint=plain, shapes=shapes)
+        .build(task)
+        .fit(Batch(x, y, y, none, none), Fitting(0))
     )
+
+
+def classes_up_to(count):
+    return Classification(classes=range(count))
+
+
+NUMBERS = Regression(centre=0, spread=1)
+
+
+@pytest.fixture
+def extra_trees(monkeypatch):
+    trees, fit = [], ExtraTreeRegressor.fit
+    monkeypatch.setattr(ExtraTreeRegressor, "fit", lambda self, *data: trees.append(fit(self, *data)) or self)
+    return trees
+
+
+def test_the_forest_votes_as_its_trees_do(extra_trees):
+    x = torch.randn(900, 5, generator=torch.Generator().manual_seed(0))
+    forest = grown("forest", x[:600], 2 * (x[:600, 0] * x[:600, 1] > 0).long(), classes_up_to(3), trees=7, depth=6)
+    votes = forest.parameters(x[600:]).exp() - 0.5 / 10
+    np.testing.assert_allclose(votes, np.mean([tree.predict(x[600:]) for tree in extra_trees], 0), atol=0.003)
+    assert votes[:, 1].abs().max() < 1e-6
+
+
+def test_a_forest_of_numbers_is_the_mean_of_its_trees(extra_trees):
+    x = torch.randn(900, 5, generator=torch.Generator().manual_seed(0))
+    forest = grown("forest", x[:600], x[:600, 0] * x[:600, 1], NUMBERS, trees=7, depth=6)
+    expected = np.mean([tree.predict(x[600:]) for tree in extra_trees], 0)
+    np.testing.assert_allclose(forest.predict(x[600:])[:, 0], expected, atol=0.002)
+
+
+def test_boosting_a_number_keeps_up_with_scikit_learn():
+    x, y = (np.float32(values) for values in make_friedman1(3000, noise=1, random_state=0))
+    y = (y - y.mean()) / y.std()
+    ours = grown("boosting", x[:2000], y[:2000], NUMBERS).predict(torch.tensor(x[2000:]))[:, 0].numpy()
+    theirs = HistGradientBoostingRegressor(max_iter=40).fit(x[:2000], y[:2000]).score(x[2000:], y[2000:])
+    assert 1 - np.mean((ours - y[2000:]) ** 2) / y[2000:].var() > theirs - 0.02
+
+
+@pytest.mark.parametrize("features", [5, 200])
+def test_ridge_is_scikit_learns(features):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(90, features)) * rng.uniform(0.5, 2, features) + 4
+    y = x[:, 0] + rng.normal(size=90)
+    weight, bias = Ridge(penalty=0.3).solve(torch.tensor(x).float(), torch.tensor(y).float(), 2)
+    reference = linear_model.Ridge(alpha=0.3 * 90 * x.var(0).mean()).fit(x, y)
+    mean, log_variance = (x @ weight.numpy().T + bias.numpy()).T
+    np.testing.assert_allclose(mean, reference.predict(x), atol=1e-3)
+    np.testing.assert_allclose(np.exp(log_variance), np.mean((reference.predict(x) - y) ** 2), rtol=1e-2)
 
 
 @pytest.mark.parametrize("encoder", ["kernel", "forest", "boosting"])
@@ -65,7 +121,7 @@ def test_fixed_encoders_learn_what_no_line_can(encoder):
     x = np.random.default_rng(0).normal(size=(600, 2))
     y = x[:, 0] * x[:, 1] > 0
     rows, split, recipe = prepare(dataset(x, y, s=np.arange(600) % 5), {"graph": "Ez", "encoder": encoder})
-    assert recipe.network.blueprint.is_plain
+    assert recipe.blueprint.is_plain
     assert (run_trial(rows, split, recipe, seed=0).predictions.argmax(1) == y[split.rows]).mean() > 0.9
 
 
@@ -109,7 +165,7 @@ def test_boosting_takes_newton_steps_in_the_leaves_of_its_trees(monkeypatch, cla
     rng = np.random.default_rng(0)
     y = rng.integers(classes, size=400)
     x = (y + rng.normal(size=400)).astype(np.float32)[:, None]
-    (boosting := Boosting((1,), classes, trees=5, rate=0.2)).fit(torch.tensor(x), torch.tensor(y), 0)
+    boosting = grown("boosting", x, y, classes_up_to(classes), trees=5, rate=0.2)
 
     logits = np.tile(np.log(np.bincount(y) + 0.5), (400, 1))
     for tree in trees:
@@ -117,12 +173,12 @@ def test_boosting_takes_newton_steps_in_the_leaves_of_its_trees(monkeypatch, cla
         for rows in (leaves == leaf for leaf in set(leaves)):
             step = (np.eye(classes)[y] - p)[rows].sum(0) / (2 + (p * (1 - p))[rows].sum(0))
             logits[rows] += 0.2 * step.clip(-3, 3)
-    np.testing.assert_allclose(boosting(torch.tensor(x)), logits, atol=1e-4)
+    np.testing.assert_allclose(boosting.parameters(torch.tensor(x)), logits, atol=1e-4)
 
 
 def test_boosting_keeps_up_with_scikit_learn_on_rules_among_many_columns():
     x = np.random.default_rng(0).normal(size=(3000, 80)).astype(np.float32)
     y = (x[:, 70] > 0.5) * (x[:, 1] < 0) + (abs(x[:, 2]) > 1).astype(int)
-    (ours := Boosting((80,), 3)).fit(torch.tensor(x[:2000]), torch.tensor(y[:2000]), 0)
+    ours = grown("boosting", x[:2000], y[:2000], classes_up_to(3))
     theirs = HistGradientBoostingClassifier(max_iter=10).fit(x[:2000], y[:2000]).score(x[2000:], y[2000:])
-    assert (ours(torch.tensor(x[2000:])).argmax(1).numpy() == y[2000:]).mean() > theirs - 0.03
+    assert (ours.predict(torch.tensor(x[2000:])).argmax(1).numpy() == y[2000:]).mean() > theirs - 0.03

@@ -11,6 +11,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from autobayes import InputError, Samples, register_node
 from autobayes.data.building import Roles, build_dataset
+from autobayes.data.rows import InMemory
+from autobayes.features.preprocessing import Preprocessing
 from autobayes.graphs.nodes import NODES
 from autobayes.learners.trial import run_trial
 from autobayes.tensors.hardware import thread_pool, usable_cores
@@ -20,7 +22,7 @@ from autobayes.training.batches import Feed, batches
 from autobayes.training.probe import probe
 from autobayes.training.schedule import Schedule, TimeBudget
 from autobayes.training.trainer import train
-from tests.helpers import dataset, people, prepare
+from tests.helpers import dataset, models_of, network_settings, people, prepare, with_a_fold_changed
 
 X, Y, S = people()
 GENTLE = {"optimizer.adamw.learning_rate": 0.005}
@@ -28,10 +30,10 @@ DATA = dataset(X, Y, s=S)
 
 
 def trained(rows, split, recipe, members=slice(None), spoil=None):
-    networks, feeds = build_members(rows, [split.training_rows(0), split.training_rows(1)], recipe, seed=0)
+    networks, feeds = recipe.build(rows.task).untrained(rows, [split.training_rows(0), split.training_rows(1)], seed=0)
     if spoil is not None:
         next(networks[spoil].parameters()).data.fill_(torch.nan)
-    return train(networks[members], feeds[members], rows, recipe.training, Schedule(40), noise_seed=1)
+    return train(networks[members], feeds[members], rows, network_settings(recipe).training, Schedule(40), noise_seed=1)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +70,7 @@ def test_a_censor_lowers_a_fresh_probes_accuracy(units, draws, margin):
         point = {"graph": "B", "censor": censor, "weight.censor": 1.0, "latent_size": units, "length": 2.0}
         rows, split, recipe = prepare(dataset(x, y, s=s), point | GENTLE, replicas=1)
         outcome, seen = run_trial(rows, split, recipe, seed=seed), split.training_rows(0)
-        z = Committee(recipe.network, outcome.weights)(rows.x[seen], ("Z",))[0]
+        z = models_of(outcome, rows, split, recipe).outputs(rows.take(seen).x, ("Z",))[0]
         assert (outcome.predictions.argmax(1) == y[split.rows]).mean() > 0.85
         outside = cross_val_score(KNeighborsClassifier(), z / z.std(0), s[seen]).mean()
         return outside, outcome.measurements.leakage[0].accuracy
@@ -80,13 +82,12 @@ def test_a_censor_lowers_a_fresh_probes_accuracy(units, draws, margin):
     assert (np.array(censored) < plain - margin).all()
 
 
-def test_a_fold_is_untouched_by_the_groups_that_it_holds_out():
+@pytest.mark.parametrize("y", [Y, Y + X[:, 0]], ids=["classes", "numbers"])
+def test_a_fold_is_untouched_by_the_groups_that_it_holds_out(y):
     point = {"graph": "B-mix", "augmentation.offset": True}
-    rows, split, recipe = prepare(DATA, point, length=0.1, replicas=1)
-    held_out = torch.from_numpy(split.fold == 0)[:, None]
-    flipped = torch.where(held_out, rows.codes ^ torch.tensor([1, 0]), rows.codes)
-    changed = rows._replace(x=torch.where(held_out, 9 * rows.x + 5, rows.x), codes=flipped)
-    first, second = (select(run_trial(r, split, recipe, seed=0).weights, slice(1)) for r in (rows, changed))
+    rows, split, recipe = prepare(dataset(X, y, s=S), point, length=0.1, replicas=1)
+    both = (rows, with_a_fold_changed(rows, split))
+    first, second = (select(run_trial(r, split, recipe, seed=0).weights.shipped, slice(1)) for r in both)
     torch.testing.assert_close(first, second, atol=0, rtol=0)
 
 
@@ -97,7 +98,7 @@ def test_rows_of_unknown_group_train_what_ships_but_never_raise_the_score():
     rows, split, recipe = prepare(dataset(x, y, s=np.where(np.arange(800) % 2, s, np.nan)), {"graph": "A"}, replicas=1)
     outcome = run_trial(rows, split, recipe, seed=0)
     assert (outcome.predictions.argmax(1) == y[split.rows]).mean() < 0.7
-    assert (Committee(recipe.network, outcome.weights)(rows.x).argmax(2).numpy() == y).mean() > 0.99
+    assert (models_of(outcome, rows, split, recipe).predict(rows.source.x).argmax(2).numpy() == y).mean() > 0.99
 
 
 def test_the_class_mix_link_stops_a_classifier_from_reading_the_group():
@@ -107,7 +108,7 @@ def test_the_class_mix_link_stops_a_classifier_from_reading_the_group():
     data = dataset(np.c_[rng.normal(2 * y - 1), rng.normal(2 * (s % 2) - 1, 0.3)], y, s=s)
     reliance = {}
     for graph in ("A", "A-mix"):
-        weights = run_trial(*prepare(data, {"graph": graph, "depth": 0}, replicas=1, length=3), seed=0).weights
+        weights = run_trial(*prepare(data, {"graph": graph, "depth": 0}, replicas=1, length=3), seed=0).weights.shipped
         slope = weights["blocks.0.layers.0.weight"].diff(dim=1).mean((0, 1))
         reliance[graph] = abs(slope[1] / slope[0])
     assert reliance["A-mix"] < 0.15 < 0.5 < reliance["A"]
@@ -127,7 +128,7 @@ def test_units_do_not_matter_and_a_flat_or_empty_channel_is_harmless():
 @pytest.mark.parametrize("size", [3, 32, 33])
 def test_batches_are_always_full_and_visit_every_row_equally(size):
     rows, _, _ = prepare(DATA, {"graph": "A"})
-    numbered = rows._replace(x=torch.arange(len(Y)))
+    numbered = rows.reading(InMemory(torch.arange(len(Y))))
     feed = Feed(np.arange(size), np.arange(100, 104), seed=0)
     seen = torch.cat([batch.x for batch in islice(batches(numbered, [feed, replace(feed, seed=1)], 32, 4), 3 * size)])
     assert seen[:, :32].flatten().bincount().tolist() == [192] * size
@@ -151,7 +152,9 @@ def test_rows_with_neither_label_nor_group_reach_only_the_networks_that_ship():
     data = dataset(X, np.where(anonymous, np.nan, Y), s=np.where(anonymous, np.nan, S))
     used, unused = (run_trial(*prepare(data, {"graph": "B"}, length=0.1, unlabelled=u), seed=0) for u in (1, 0))
     np.testing.assert_array_equal(used.predictions, unused.predictions)
-    assert not torch.equal(used.weights["blocks.0.layers.0.weight"], unused.weights["blocks.0.layers.0.weight"])
+    assert not torch.equal(
+        used.weights.shipped["blocks.0.layers.0.weight"], unused.weights.shipped["blocks.0.layers.0.weight"]
+    )
 
 
 def test_a_pool_leaves_the_thread_count_of_other_threads_alone():
@@ -165,14 +168,11 @@ def test_a_pool_leaves_the_thread_count_of_other_threads_alone():
         assert later.submit(count).result() == usual
 
 
-def test_a_slow_front_end_is_not_counted_against_the_solver():
+def test_a_slow_front_end_is_not_counted_against_the_solver(monkeypatch):
     rows, split, recipe = prepare(DATA, {"graph": "A", "solver": "discriminant"})
 
-    def slow(view, pace):
-        time.sleep(1)
-        return rows.x
-
-    outcome = run_trial(rows, split, recipe, seed=0, budget=TimeBudget(total=12), viewer=slow)
+    monkeypatch.setattr(Preprocessing, "of_search", lambda *_: time.sleep(1) or rows.source)
+    outcome = run_trial(rows, split, recipe, seed=0, budget=TimeBudget(total=12))
     assert (outcome.predictions.argmax(1) == Y[split.rows]).mean() > 0.9
 
 
@@ -204,7 +204,7 @@ def test_a_node_type_says_how_its_values_are_prepared(scratch_plugins):
         return build_dataset(Samples(X, {"y": Y, "s": S, "visits": values}), Roles("y", ["s", "visits:count"]))
 
     rows, split, recipe = prepare(counted(visits), {"graph": "Es"}, length=0.3)
-    assert rows.numbers[1:9, 2].tolist() == visits[1:9].tolist()
+    assert rows.nuisance_values[1:9, 1].tolist() == visits[1:9].tolist()
     outcome = run_trial(rows, split, recipe, seed=0)
     assert outcome.measurements.diverged == 0 and (outcome.predictions.argmax(1) == Y).mean() > 0.9
     with pytest.raises(InputError, match="'visits' cannot be 'count': it counts from 1"):
