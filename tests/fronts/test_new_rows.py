@@ -179,6 +179,7 @@ def test_codes_that_pandas_read_as_numbers_still_match(runs):
 def test_labels_from_a_file_come_back_as_what_they_are(cli, tmp_path, tiny_space, labels):
     frame = TRAIN.assign(state=[labels[y] for y in TRAIN["state"]])
     options = ["--label", "state", "--nuisance", "subject", "--trials", 2, "--space", tiny_space]
+    options += ["--task", "classification"] * (-1.5 in labels)
     cli("search", saved(tmp_path, frame, ".csv"), *options, "--out", tmp_path / "run")
     model = autobayes.load(tmp_path / "run")
     assert [(c, type(c)) for c in model.classes_.tolist()] == [(c, type(c)) for c in labels]
