@@ -65,6 +65,7 @@ from .tasks.metric import Metric as Metric
 from .tasks.metric import Predictions as Predictions
 from .tasks.metric import Statistic as Statistic
 from .tasks.metric import register_metric as register_metric
+from .tasks.objective import Objective as Objective
 from .tasks.regression.task import Regression as Regression
 from .tasks.task import Task as Task
 from .tasks.task import register_task as register_task

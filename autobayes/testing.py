@@ -116,11 +116,12 @@ def _check_metric(kind: str, name: str, plugin: type[Plugin]) -> None:
     data, metric = _example("table", task=_first_task(plugin)), METRICS.get(name)()
     head, y = data.task.head, data.y
     truth = head.embed(torch.from_numpy(y)).expand(-1, head.width).numpy()
-    right, wrong = (Objective(data.task, metric).score(y, p) for p in (truth, np.roll(truth, 1, 0)))
+    objective = Objective(data.task, metric)
+    right, wrong = (objective.score(y, p) for p in (truth, np.roll(truth, 1, 0)))
     _require(metric.sign * right > metric.sign * wrong, "`greater_is_better` does not match its scores")
     _require(metric.bounds[0] <= min(right, wrong) <= max(right, wrong) <= metric.bounds[1], "it leaves its `bounds`")
     _require(
-        not metric.is_aim or 0 <= metric.error(y, truth) < metric.error(y, np.roll(truth, 1, 0)),
+        not metric.is_aim or 0 <= objective.error(y, truth) < objective.error(y, np.roll(truth, 1, 0)),
         "`error` must be at least 0, and less for the better",
     )
 

@@ -91,8 +91,9 @@ def ood(
     if as_json:
         print_json(results)
     else:
-        rows = [[r["set"], r["detector"], *("" if r[c] is None else f"{r[c]:.2%}" for c in _COLUMNS)] for r in results]
-        print_table(rows, ["set", "detector", *_COLUMNS.values()])
+        shown = {c: title for c, title in _COLUMNS.items() if any(r[c] is not None for r in results)}
+        rows = [[r["set"], r["detector"], *("" if r[c] is None else f"{r[c]:.2%}" for c in shown)] for r in results]
+        print_table(rows, ["set", "detector", *shown.values()])
     if plot or os.access(folder.path, os.W_OK):
         plot = plot or folder.path / "ood.svg"
         outputs.write(plot, encoded(draw_detection(ours, theirs), plot.suffix))

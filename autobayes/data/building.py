@@ -93,7 +93,9 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     schema, clock_notes = (schema, []) if samples.cut else audit.clocks(schema, x, groups, strata)
     schema = schema.with_offsets_for(x)
     parts, notes = _parts(roles.measurements, schema), [*notes, *samples.notes, *column_notes, *clock_notes]
-    data = audit.rows(Dataset(schema.encode(x), y, label, task, tuple(nuisances), schema, parts, tuple(notes)))
+    data = audit.rows(
+        Dataset(schema.encode(x), y, task.given(labels, y), label, task, tuple(nuisances), schema, parts, tuple(notes))
+    )
     return replace(data, notes=(*data.notes, *task.notes(labels, data.y)))
 
 

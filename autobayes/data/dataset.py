@@ -20,6 +20,8 @@ class Dataset:
     x: NDArray[Any]
     y: Labels
     """As the task has encoded them."""
+    given: NDArray[Any]
+    """The same labels in the user's own values, with any stand-in where one is unknown."""
     label: str
     task: Task
     nuisances: tuple[Nuisance, ...]
@@ -39,7 +41,7 @@ class Dataset:
 
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         nuisances = tuple(replace(nuisance, codes=nuisance.codes[rows]) for nuisance in self.nuisances)
-        return replace(self, x=self.x[rows], y=self.y[rows], nuisances=nuisances)
+        return replace(self, x=self.x[rows], y=self.y[rows], given=self.given[rows], nuisances=nuisances)
 
     def fingerprint(self) -> dict[str, Any]:
         """What a search must find unchanged in order to resume."""

@@ -104,6 +104,8 @@ class Rows:
     stratum: Tensor
     nuisance_strata: Tensor
     nuisance_values: Tensor
+    given: NDArray[Any] | None = None
+    """The labels in the user's own values."""
 
     @classmethod
     def of(cls, data: Dataset) -> tuple["Rows", Shapes]:
@@ -118,8 +120,9 @@ class Rows:
             nuisances=tuple((n.node_type, own.max() + 1) for n, own in zip(data.nuisances, strata.T, strict=True)),
             parts=tuple(data.parts.values()),
         )
-        roles = map(shared_tensor, (data.strata, strata, values))
-        return cls(data.task, _in_memory(data.x), label.float() if label.is_floating_point() else label, *roles), shapes
+        label = label.float() if label.is_floating_point() else label
+        roles = label, shared_tensor(data.strata), torch.from_numpy(strata), torch.from_numpy(values)
+        return cls(data.task, _in_memory(data.x), *roles, data.given), shapes
 
     @classmethod
     def holding(cls, task: Task, batch: Batch) -> "Rows":
@@ -160,7 +163,8 @@ class Rows:
         return replace(self, source=source)
 
     def to(self, device: str) -> "Rows":
-        return Rows(self.task, self.source.to(device), *(role.to(device) for role in self._roles))
+        roles: dict[str, Any] = {name: getattr(self, name).to(device) for name in Batch._fields[1:]}
+        return replace(self, source=self.source.to(device), **roles)
 
 
 def _groups(nuisance_strata: Tensor) -> Tensor:

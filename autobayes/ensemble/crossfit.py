@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from autobayes.data.splits import Indices
-from autobayes.ensemble.stack import Stack
+from autobayes.ensemble.stack import META_LEARNERS, Stack
 from autobayes.tasks.metric import Labels, Predictions
 from autobayes.tasks.objective import Objective
 from autobayes.tensors.noise import initialising
@@ -82,7 +82,7 @@ class CrossFit:
         learners: Sequence[str],
         deadline: float = math.inf,
     ) -> None:
-        """`learners` are simplest first. Those after the first compete only if they are fitted by the deadline."""
+        """Of the `learners`, those that are less simple than the first compete only if fitted by the deadline."""
         self.trials, self.predictions = trials, predictions
         self.y, self.block, self.unit, self.objective = y, block, unit, objective
         self.blocks = range(block.max() + 1)
@@ -90,10 +90,11 @@ class CrossFit:
         self.fit = functools.cache(self._fit)
         self._loss = functools.cache(self._block_loss)
         rivals = learners[1:] if len(self.blocks) > 2 and len(trials) > 1 else ()
-        self.learners = [learners[0], *(rival for rival in rivals if self._fits_in_time(rival, deadline))]
+        simpler = [r for r in rivals if META_LEARNERS.get(r).priority > META_LEARNERS.get(learners[0]).priority]
+        self.learners = [learners[0], *(r for r in rivals if r in simpler or self._fits_in_time(r, deadline))]
 
     def best(self, without: frozenset[int] = frozenset()) -> Ensemble:
-        """With the simplest learner that no later one clearly beats, in cross-validation over the other blocks."""
+        """With the first learner that no later one clearly beats, in cross-validation over the other blocks."""
         chosen, *rivals = self.learners
         for rival in rivals if rivals and self._has_skill(without) else ():
             margin = float(stdtrit(len(self.blocks) - len(without) - 1, _CLEAR_WIN))
@@ -127,7 +128,7 @@ class CrossFit:
         trials, rows = shortlist(self.trials, without), self._rows(without)
         with initialising(0):
             stack = Stack(self.objective.task, learner, len(trials))
-            stack.fit(self._posteriors(trials, rows), self.y[rows], self.unit[rows], self.objective.metric)
+            stack.fit(self._posteriors(trials, rows), self.y[rows], self.unit[rows], self.objective)
         return Ensemble(learner, trials, stack)
 
     def _block_loss(self, learner: str, without: frozenset[int], block: int) -> float:

@@ -12,7 +12,7 @@ from autobayes.data.samples import Samples
 from autobayes.data.schema import Schema
 from autobayes.data.source import Source
 from autobayes.evaluation.results import Summary
-from autobayes.groups.refining import Refiner
+from autobayes.groups.model import Refiner
 from autobayes.learners.learner import Recipe
 from autobayes.ood.scorer import OODSpec
 from autobayes.parsing.cells import find_column
@@ -47,8 +47,8 @@ class Manifest(BaseModel, frozen=True):
     group_folds: tuple[int, ...]
     """For each training group, the fold that never saw it, or -1."""
     summary: Summary
-    trust: float | None = None
-    """Once adapted to a group: the adapted ensemble's share of each prediction."""
+    has_refits: bool = False
+    """Whether the models that predict also trained on rows of unknown group."""
 
     def targets(self, adapt_by: str | None = None) -> list[str]:
         return [self.label, *self.nuisances, *([adapt_by] if adapt_by else [])]

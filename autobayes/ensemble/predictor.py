@@ -1,8 +1,7 @@
 """The saved ensembles."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from autobayes.data.measurements import channels_first
 from autobayes.ensemble.manifest import Manifest, Use
 from autobayes.ensemble.stack import Stack
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
@@ -25,6 +25,7 @@ from autobayes.tensors.noise import initialising
 from autobayes.tensors.state import shared_tensor
 
 _CELLS_AT_ONCE = 2**21
+_NO_GROUP = GroupState()
 
 
 @dataclass(frozen=True)
@@ -63,9 +64,21 @@ class Predictor:
     def group_model(self) -> GroupModel:
         return GroupModel(self.manifest.task, self.manifest.refiner, self.weights.group_prior)
 
+    @property
+    def group(self) -> GroupState:
+        return self.weights.group or _NO_GROUP
+
     def encode(self, x: Any) -> Tensor:
         """From measurements as users give them."""
         return shared_tensor(self.manifest.inputs.encode(x))
+
+    def made_up(self, count: int, spread: float = 1.0) -> Tensor:
+        """Encoded rows of noise, at the training data's level and with this share of its spread."""
+        schema, (mean, inverse_spread) = self.manifest.inputs, self.weights.moments
+        shape = schema.given_shape if schema.modality == "image" else (len(mean), *schema.given_shape[1:])
+        noise = torch.randn(count, *shape, generator=torch.Generator().manual_seed(0))
+        noise = channels_first(noise) if schema.modality == "image" else noise
+        return torch.addcmul(mean, noise, torch.where(inverse_spread > 0, spread / inverse_spread, 0)).contiguous()
 
     def predict(self, x: Any) -> NDArray[np.float32]:
         """(rows, columns) as the task has them, for measurements as users give them."""
@@ -85,27 +98,25 @@ class Predictor:
 
     def forward(self, rows: Tensor) -> Tensor:
         """It is all tensor arithmetic, so it can be exported."""
-        state = GroupState(self.manifest.trust or 0.0, self.weights.refinement)
-        return self.group_model.predict(self._answers(rows, self.weights.summaries), state)
+        return self.group_model.predict(self._answers(rows, self.group.summaries), self.group)
 
     @torch.no_grad()
     def adapt(self, x: Any) -> "Predictor":
         """A predictor for the one group that the unlabelled rows `x` come from."""
         if self.manifest.summary.adapted is None:
             raise InputError("This model was searched without adaptation. Search again with --adapt (adapt=True).")
-        rows, state, summaries = self.encode(x), GroupState(), {}
+        rows, state = self.encode(x), _NO_GROUP
         if "adapted" in self.manifest.ensembles:
             support = FeatureCache(rows)
             summaries = {trial: member.condition(support) for trial, member in self.members.items()}
             state = self.group_model.condition(
                 Answers.in_stretches(lambda: (self._answers(s, summaries) for s in self._stretches(rows)))
             )
-        weights = self.weights.model_copy(update={"summaries": summaries, "refinement": state.refinement})
-        adapted = Predictor(self.manifest.model_copy(update={"trust": state.trust}), weights, self.sample)
+        adapted = replace(self, weights=self.weights.model_copy(update={"group": state}))
         vars(adapted).update(members=self.members, stacks=self.stacks)
         return adapted
 
-    def _answers(self, x: Tensor, summaries: Mapping[int, GroupSummary]) -> Answers:
+    def _answers(self, x: Tensor, summaries: dict[int, GroupSummary]) -> Answers:
         rows, known = FeatureCache(x), dict[int, Tensor]()
 
         def stacked(use: Use) -> Tensor:
@@ -121,7 +132,7 @@ class Predictor:
             assert self.manifest.refiner
             return self.members[self.manifest.refiner.trial].features(rows)
 
-        return Answers(partial(stacked, "rowwise"), partial(stacked, "adapted"), features)
+        return Answers(partial(stacked, "rowwise"), partial(stacked, "adapted"), features, summaries)
 
     def _stretches(self, rows: Tensor) -> tuple[Tensor, ...]:
         manifest = self.manifest

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from autobayes.parsing.labels import Codes
 from autobayes.plugin import Plugin
 from autobayes.registry import Registry
-from autobayes.tasks.metric import Labels, Metric
+from autobayes.tasks.metric import Labels
+from autobayes.tasks.objective import Objective
 from autobayes.tasks.task import Task
 
 
@@ -53,11 +54,11 @@ class Stack(nn.Module):
         self.learner = META_LEARNERS.get(learner)(n_members, task.head.width)
         self.learner.task, self.calibration = task, task.calibration_type(task.head.width)
 
-    def fit(self, predictions: Tensor, y: Labels, unit: Codes, metric: Metric) -> None:
+    def fit(self, predictions: Tensor, y: Labels, unit: Codes, objective: Objective) -> None:
         admitted = self.calibration.admitted(predictions)
         self.learner.fit(admitted, torch.from_numpy(y))
         with torch.no_grad():
-            self.eval().calibration.fit(self.learner(admitted), y, unit, metric)
+            self.eval().calibration.fit(self.learner(admitted), y, unit, objective)
 
     @torch.no_grad()
     def forward(self, predictions: Tensor) -> Tensor:

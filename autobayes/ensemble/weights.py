@@ -3,9 +3,8 @@
 from torch import Tensor
 
 from autobayes.ensemble.manifest import Use
-from autobayes.features.preprocessing import GroupSummary
-from autobayes.groups.model import GroupPrior
-from autobayes.groups.refining import Refinement
+from autobayes.ensemble.probe import Probe
+from autobayes.groups.model import GroupPrior, GroupState
 from autobayes.ood.scorer import OODSample, OODState
 from autobayes.tensors.state import Saved, State
 
@@ -18,9 +17,9 @@ class EnsembleWeights(Saved, frozen=True):
     """By trial."""
     ood: OODState
     group_prior: GroupPrior = GroupPrior()
-    summaries: dict[int, GroupSummary] = {}
-    """By trial, of the group that the ensemble is adapted to."""
-    refinement: Refinement | None = None
+    group: GroupState | None = None
+    """Of the one group that the ensemble is adapted to."""
+    probe: Probe | None = None
 
 
 class RunSample(Saved, frozen=True):

@@ -23,6 +23,7 @@ from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError
 from autobayes.estimators.inputs import name_of_values, nuisance_columns
 from autobayes.parsing.cells import find_column
+from autobayes.parsing.labels import LabelColumn, as_column
 from autobayes.report.text import summary_lines
 from autobayes.search.driver import search
 from autobayes.search.settings import SearchSettings
@@ -31,6 +32,7 @@ from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from autobayes.store.outputs import Outputs, write_atomically
 from autobayes.store.records import ranked
+from autobayes.tasks.objective import Objective
 
 if TYPE_CHECKING:
     from autobayes.export.exporting import Export
@@ -172,6 +174,12 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         p, task = self._predictions(X), self.predictor_.manifest.task
         return task.values(task.point(p))
 
+    def score(self, X: Any, y: Any) -> float:
+        """By the task's headline metric, with its sign turned if less is better."""
+        p, task = self._predictions(X), self.predictor_.manifest.task
+        labels, headline = task.encode(LabelColumn("y", as_column(self._labels(X, y), "y", len(p)))), Objective.of(task)
+        return headline.metric.sign * headline.score(labels, p)
+
     def _predictions(self, X: Any) -> NDArray[np.float32]:
         check_is_fitted(self)
         return self.predictor_.predict(self._measurements(X))
@@ -284,10 +292,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         with folder.claim(self._identity):
             if folder.database.exists() and ranked(TrialStore(folder.database).trials()) != self.trials_:
                 raise InputError(f"{folder.path} holds another search's trials. Choose another place.")
-            if folder.ensemble.exists() and (
-                folder.load_predictor().manifest.trust,
-                self.predictor_.manifest.trust,
-            ) != (None, None):
+            if folder.ensemble.exists() and (self.predictor_.weights.group or folder.load_predictor().weights.group):
                 raise InputError(f"{folder.path} holds a model already. An adapted model needs its own folder.")
             for name, content in self._files.items():
                 write_atomically(folder.path / name, content)

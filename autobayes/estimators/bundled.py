@@ -31,7 +31,7 @@ class AutoBayesClassifier(ClassifierMixin, AutoBayesEstimator):  # type: ignore[
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. As in `fit`, y may name a column of X."""
-        return float(super().score(X, self._labels(X, y), sample_weight))
+        return float(ClassifierMixin.score(self, X, self._labels(X, y), sample_weight))
 
 
 class AutoBayesRegressor(RegressorMixin, AutoBayesEstimator):  # type: ignore[misc]
@@ -49,4 +49,4 @@ class AutoBayesRegressor(RegressorMixin, AutoBayesEstimator):  # type: ignore[mi
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R2. As in `fit`, y may name a column of X."""
-        return float(super().score(X, self._labels(X, y), sample_weight))
+        return float(RegressorMixin.score(self, X, self._labels(X, y), sample_weight))

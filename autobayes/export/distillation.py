@@ -75,7 +75,7 @@ def distil(predictor: Predictor, rows: Lessons) -> tuple[Inference, Distillation
     """The student that ships learns from all the rows. Its cost is measured on siblings that each miss a fold."""
     spec = _student_spec(predictor, tuple(rows.x.shape[1:]))
     by_fold = (
-        predictor.manifest.trust is None
+        predictor.weights.group is None
         and rows.fold.max() >= 0
         and len(np.unique(rows.fold[rows.fold != UNKNOWN_GROUP])) > 1
     )
@@ -89,7 +89,7 @@ def distil(predictor: Predictor, rows: Lessons) -> tuple[Inference, Distillation
         answers.append((held, predictor.of_encoded(rows.x[held], teacher), imitated))
     held, theirs, ours = map(np.concatenate, zip(*answers, strict=True))
     # Teachers that trained on rows of unknown group may know any group, so their score would mean nothing.
-    known, headline = rows.labelled[held] & (by_fold and not predictor.weights.ood.tapped), Objective.of(spec.task)
+    known, headline = rows.labelled[held] & (by_fold and not predictor.manifest.has_refits), Objective.of(spec.task)
     ensemble, own = (headline.score(rows.y[held][known], p[known]) if known.any() else None for p in (theirs, ours))
     agreement = headline.score(spec.task.point(theirs), ours)
     cost = DistillationCost(

@@ -8,7 +8,6 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from autobayes.data.measurements import channels_first
 from autobayes.data.samples import Samples
 from autobayes.data.splits import UNKNOWN_GROUP
 from autobayes.ensemble.applying import groups_of, training_places
@@ -45,7 +44,7 @@ def export(predictor: Predictor, samples: Samples | None, *, distill: bool) -> t
     require("onnxruntime", "export")
     manifest, cost = predictor.manifest, None
     rows = None if samples is None else _rows(manifest.conformed(samples), manifest)
-    x = _noise(predictor) if rows is None else rows.x
+    x = predictor.made_up(64) if rows is None else rows.x
     checked = x[sample_of(np.arange(len(x)), max(8, min(_CHECKED_ROWS, _CHECKED_CELLS // x[0].numel())), 0)].numpy()
     function: Callable[[Tensor], Tensor] = predictor.forward
     if distill:
@@ -77,7 +76,9 @@ def _in_use(predictor: Predictor) -> list[int]:
     """The trials that its predictions come from."""
     manifest = predictor.manifest
     return (
-        list(manifest.members) if manifest.trust else [t for t in manifest.ensembles["rowwise"].slots if t is not None]
+        list(manifest.members)
+        if predictor.group.trust
+        else [t for t in manifest.ensembles["rowwise"].slots if t is not None]
     )
 
 
@@ -106,9 +107,7 @@ def _culprit(predictor: Predictor, checked: np.ndarray) -> str:
     """The first member that fails on its own, if any does."""
 
     def alone(trial: int, x: Tensor) -> Tensor:
-        return (
-            predictor.members[trial].predict(FeatureCache(x), predictor.weights.summaries.get(trial, NO_GROUP)).mean(0)
-        )
+        return predictor.members[trial].predict(FeatureCache(x), predictor.group.summaries.get(trial, NO_GROUP)).mean(0)
 
     for trial in _in_use(predictor):
         try:
@@ -116,14 +115,6 @@ def _culprit(predictor: Predictor, checked: np.ndarray) -> str:
         except Unexportable:
             return _title(predictor, trial)
     return "The ensemble"
-
-
-def _noise(predictor: Predictor) -> Tensor:
-    schema, (mean, inverse_spread) = predictor.manifest.inputs, predictor.weights.moments
-    shape = schema.given_shape if schema.modality == "image" else (len(mean), *schema.given_shape[1:])
-    noise = torch.randn(64, *shape, generator=torch.Generator().manual_seed(0))
-    noise = channels_first(noise) if schema.modality == "image" else noise
-    return torch.addcmul(mean, noise, torch.where(inverse_spread > 0, 1 / inverse_spread, 0)).contiguous()
 
 
 def _rows(samples: Samples, manifest: Manifest) -> Lessons:

@@ -18,7 +18,7 @@ from autobayes.tasks.task import Task
 from autobayes.tensors.state import shared_tensor
 
 TOLERANCE = 1e-4
-_OPSET = 18
+_OPSET, _ROUNDINGS = 18, 64
 
 
 class Unexportable(InputError):
@@ -95,8 +95,9 @@ def to_onnx(function: Callable[[Tensor], Tensor], manifest: Manifest, rows: NDAr
             cause = error.__cause__ or error
             raise Unexportable(f"ONNX cannot express it ({' '.join(str(cause).split())[:160]})") from error
     gaps = [np.concatenate(pieces) - own.numpy() for *pieces, own in zip(*found, expected.values(), strict=True)]
+    rounding = max(_ROUNDINGS * torch.finfo(own.dtype).eps * float(own.abs().max()) for own in expected.values())
     if not (difference := float(np.max([np.abs(gap).max() for gap in gaps]))) <= (
-        allowed := TOLERANCE * manifest.task.unit
+        allowed := max(TOLERANCE * manifest.task.unit, rounding)
     ):
         raise Unexportable(f"its outputs would differ by up to {difference:.2g}, and {allowed:.2g} is allowed")
     return content, difference

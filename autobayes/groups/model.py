@@ -1,17 +1,18 @@
 """Condition on some rows of a group, then predict any of its rows. Validation and serving both come this way."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
+from pydantic import BaseModel
 from torch import Tensor
 
-from autobayes.groups.refining import Refinement, Refiner, fit_refinement, refined
+from autobayes.features.preprocessing import GroupSummary
 from autobayes.groups.trust import FEWEST_ROWS, fit_trust, trust
 from autobayes.parsing.labels import Codes
 from autobayes.tasks.metric import Labels, Predictions
 from autobayes.tasks.task import Task
-from autobayes.tensors.state import Saved
+from autobayes.tensors.state import Saved, State
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Answers:
     """The same, with every member conditioned on the group."""
     features: Callable[[], Tensor]
     """Of the refiner's member."""
+    summaries: dict[int, GroupSummary] = field(default_factory=dict)
+    """What the members were conditioned on. In validation they were so in their trials, whose answers are stored."""
 
     @classmethod
     def in_stretches(cls, stretches: Callable[[], Iterable["Answers"]]) -> "Answers":
@@ -32,6 +35,7 @@ class Answers:
             lambda: torch.cat([each.rowwise() for each in stretches()], 1),
             lambda: torch.cat([each.adapted() for each in stretches()], 1),
             lambda: torch.cat([each.features() for each in stretches()]),
+            next(iter(stretches())).summaries,
         )
 
 
@@ -43,11 +47,20 @@ class GroupPrior(Saved, frozen=True):
     mix: Tensor | None = None
 
 
-@dataclass(frozen=True)
-class GroupState:
+class GroupState(Saved, frozen=True):
+    """All that is kept of one group's rows."""
+
     trust: float = 0.0
     """The adapted ensemble's share of each prediction."""
-    refinement: Refinement | None = None
+    summaries: dict[int, GroupSummary] = {}
+    """Each member's, by its trial."""
+    refinement: State | None = None
+
+
+class Refiner(BaseModel, frozen=True):
+    trial: int
+    """The member in whose features a group's rows are refined."""
+    balance: float
 
 
 @dataclass(frozen=True)
@@ -58,7 +71,8 @@ class GroupModel:
 
     @classmethod
     def fit(cls, task: Task, refiner: Refiner | None, y: Labels) -> "GroupModel":
-        return cls(task, refiner, GroupPrior(mix=refiner.usual_mix(task, y) if refiner else None))
+        mix = task.refining.usual_mix(y, task.size) if task.refining and refiner else None
+        return cls(task, refiner, GroupPrior(mix=mix))
 
     def wary(self, p: Predictions, y: Labels, groups: Codes) -> "GroupModel":
         """One that has learned, from held-out groups' row-wise predictions, which supports to trust."""
@@ -66,16 +80,18 @@ class GroupModel:
 
     def condition(self, support: Answers) -> GroupState:
         share = 1.0 if self.prior.trust is None else trust(self.task, self.prior.trust, support.rowwise())
+        state = GroupState(trust=share, summaries=support.summaries)
         if not (share and self.refiner) or len(p := support.adapted().mean(0)) < FEWEST_ROWS:
-            return GroupState(share)
-        assert self.prior.mix is not None
-        return GroupState(share, fit_refinement(support.features(), p, self.prior.mix, self.refiner.balance))
+            return state
+        assert self.task.refining and self.prior.mix is not None
+        refinement = self.task.refining.fit(support.features(), p, self.prior.mix, self.refiner.balance)
+        return state.model_copy(update={"refinement": refinement})
 
     def predict(self, rows: Answers, state: GroupState) -> Tensor:
         """(rows, columns). Given the state, each row is predicted on its own."""
         if not state.trust:
             return rows.rowwise().mean(0)
         adapted = rows.adapted().mean(0)
-        if state.refinement:
-            adapted = refined(rows.features(), adapted, state.refinement)
+        if self.task.refining and state.refinement:
+            adapted = self.task.refining.apply(rows.features(), adapted, state.refinement)
         return rows.rowwise().mean(0).lerp(adapted, state.trust)

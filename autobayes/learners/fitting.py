@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
 
 from autobayes.features.cache import Pace
 from autobayes.training.schedule import Cancelled, Schedule, Starved
@@ -43,6 +45,8 @@ class Fitting:
     must_finish: bool = False
     stop: threading.Event = field(default_factory=threading.Event)
     device: str = "cpu"
+    labels: NDArray[Any] | None = None
+    """Of the rows that `Learner.fit` is given, exactly as the user has them."""
     predicted_rows: float = 0
     """For each fold, once it is fitted. Time must be left for them."""
     watch: Callable[["FoldModels"], None] | None = None

@@ -98,6 +98,11 @@ class BaseLearner(Plugin, ABC):
         return False
 
     @property
+    def runs_users_code(self) -> bool:
+        """Whether its answers rest on code that is no installed plugin, and may be edited."""
+        return False
+
+    @property
     def why_unexportable(self) -> str | None:
         return None
 
@@ -139,8 +144,9 @@ class Learner(BaseLearner):
         state, pace = State(), fitting.pace()
         for i, pool in enumerate(pools):
             pace(i / len(pools))
-            own = replace(fitting.share(1 / (len(pools) - i)), seed=fitting.seed + i)
-            sample = rows.take(sample_of(pool[rows.labelled[pool]], self.most_rows, own.seed)).cpu()
+            places = sample_of(pool[rows.labelled[pool]], self.most_rows, fitting.seed + i)
+            sample, labels = rows.take(places).cpu(), None if rows.given is None else rows.given[places]
+            own = replace(fitting.share(1 / (len(pools) - i)), seed=fitting.seed + i, labels=labels)
             scaler = SCALERS[self.scaling](self.shapes.row)
             scaler.fit(sample.x[: rows.sample_size], sample.stratum[: rows.sample_size])
             member = self.fit(sample._replace(x=scaler(sample.x)) if self.scaled else sample, own)

@@ -2,17 +2,28 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from autobayes.data.rows import Batch
 from autobayes.features.scalers import Scaler
+from autobayes.learners.taps import Tap
 from autobayes.tasks.head import Head
+from autobayes.tasks.task import Task
 from autobayes.tensors.state import State
 from autobayes.training.probe import Leakage
 
 _CELLS_AT_ONCE = 2**18
+
+
+class Logits(NamedTuple):
+    """A member's answer before its last step."""
+
+    of_rows: Callable[[Tensor], Tensor]
+    to_prediction: Callable[[Tensor], Tensor]
+    width: int
 
 
 class Member(ABC):
@@ -27,6 +38,12 @@ class Member(ABC):
 
         If it is all tensor arithmetic, it can be exported.
         """
+
+    def logits(self, task: Task) -> Logits:
+        link, admitted = task.calibration_type.link, task.calibration_type.admitted
+        return Logits(
+            lambda x: link(admitted(self.predict(x))), task.calibration_type(task.head.width), task.head.width
+        )
 
     @property
     def size(self) -> int:
@@ -47,6 +64,9 @@ class ParametricMember(Member):
     def predict(self, x: Tensor) -> Tensor:
         return self.head.predict(self.parameters(x))
 
+    def logits(self, task: Task) -> Logits:
+        return Logits(self.parameters, self.head.predict, self.head.node.n_parameters)
+
 
 class FoldModels(ABC):
     """One trial's models. Validation predicts with each fold's alone, and a saved ensemble with them all."""
@@ -59,6 +79,10 @@ class FoldModels(ABC):
 
     @abstractmethod
     def fold(self, number: int) -> "FoldModels": ...
+
+    @abstractmethod
+    def tap(self, fold: int, task: Task) -> Tap:
+        """On that fold's first model."""
 
     @abstractmethod
     def features(self, x: Tensor) -> Tensor:
@@ -108,9 +132,24 @@ class MemberFolds(FoldModels):
     def fold(self, number: int) -> "MemberFolds":
         return MemberFolds([self.members[number]], [self.scalers[number]], self.cells, scaled=self.scaled)
 
+    def tap(self, fold: int, task: Task) -> Tap:
+        return _MemberTap(self.fold(fold), task)
+
     def features(self, x: Tensor) -> Tensor:
         return self.read(x).flatten(1)
 
     @property
     def size(self) -> int:
         return self.members[0].size
+
+
+class _MemberTap(Tap):
+    """Of any member, its input and its answer can be read."""
+
+    def __init__(self, models: MemberFolds, task: Task) -> None:
+        self.read, self.scaler = models.read, models.scalers[0]
+        self.logits, self.predict, width = models.members[0].logits(task)
+        self.weight, self.bias = torch.eye(width), torch.zeros(width)
+
+    def layers(self, x: Tensor) -> list[Tensor]:
+        return [self.logits(self.read(x)).float() if len(x) else torch.empty(0, len(self.bias)), self.input_layer(x)]

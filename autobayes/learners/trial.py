@@ -26,7 +26,7 @@ _MONITORED_ROWS, _CELLS_AT_ONCE = 2000, 2**22
 _UNLIMITED = TimeBudget()
 
 
-class Measurements(Settings, frozen=True):
+class TrialStatistics(Settings, frozen=True):
     steps: int
     """Steps taken, which are fewer than planned when time ran short."""
     curve: tuple[float, ...]
@@ -55,7 +55,7 @@ class Outcome:
     weights: TrialWeights
     predictions: NDArray[np.float32]
     """For the split's scored rows, each from models that never saw its group."""
-    measurements: Measurements
+    measurements: TrialStatistics
 
 
 def run_trial(
@@ -97,7 +97,7 @@ def run_trial(
         refitted = learner.fit_folds(rows, [split.training_rows(fold, refit=True) for fold in folds], fitting)
         weights = TrialWeights(shipped=_on_cpu(refitted), scored=weights.shipped)
 
-    measurements = Measurements(
+    measurements = TrialStatistics(
         steps=min(fitting.record.steps, default=0),
         curve=curve,
         leakage=models.leakage(rows.take(sample_of(pools[0], few, seed))),
@@ -128,14 +128,14 @@ def _learning_curve(
     rows: Rows, places: Indices, record: Record, floors: Sequence[float]
 ) -> Callable[[FoldModels], None]:
     """No weights are chosen by it."""
-    monitored, metric = rows.take(places), Objective.of(rows.task).metric
+    monitored, headline = rows.take(places), Objective.of(rows.task)
 
     @torch.no_grad()
     def watch(models: FoldModels) -> None:
         p = models.predict(monitored.x)[0].cpu().numpy()
         if p.shape != (wanted := (len(places), rows.task.head.width)):
             raise ValueError(f"its predictions have the shape {p.shape}, where the task needs {wanted}")
-        record.curve.append(1 - float(np.nan_to_num(metric.error(monitored.label.cpu().numpy(), p), nan=1)))
+        record.curve.append(1 - headline.error(monitored.label.cpu().numpy(), p))
         if len(record.curve) <= len(floors) and record.curve[-1] < floors[len(record.curve) - 1]:
             raise GivenUp("it was among the weakest at this point of training")
 

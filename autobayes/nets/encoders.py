@@ -19,10 +19,8 @@ class Encoder(Plugin, nn.Module, ABC):
     modalities: ClassVar[tuple[Modality, ...]] = ("table", "signal", "image")
     convolutional: ClassVar[bool] = False
     """Convolutions run best one network at a time, channels last, and in bfloat16 where there is hardware."""
-    keeps_rows_first: ClassVar[bool] = True
-    """Whether its inner layers have the rows along their first axis, so that detectors may read them."""
-    takes_front_ends: ClassVar[bool] = True
-    """Whether, if it reads tables, it gets a signal's front-end features in place of the signal."""
+    is_users_code: ClassVar[bool] = False
+    """Such an encoder gets a signal as it is, with no front end, and detectors do not read its inner layers."""
     vectorises: ClassVar[bool] = True
     """Whether many networks with it can train as one, under `torch.vmap`."""
     prefers: ClassVar[Mapping[str, Value]] = {}

@@ -1,12 +1,17 @@
 """What a model computes on the way to its answer."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from autobayes.tasks.classification.probabilities import ClassHead
+from autobayes.learners.models import FoldModels
+from autobayes.tasks.classification.probabilities import ClassHead, probabilities_of
+from autobayes.tasks.task import Task
+
+_CELLS_AT_ONCE = 2**17
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,9 @@ class Activations:
     """The input and each layer before `features`. A channel is summarised by its mean and spread."""
     others: Callable[[], Tensor] | None = None
     """Computes (rows, models, columns) predictions from the rest of the ensemble. None for training rows."""
+    predict: Callable[[Tensor], Tensor] = probabilities_of
     doubt_of: Callable[[Tensor], Tensor] = ClassHead.doubt
+    """Both of the logits. A search gives the task's, and activations that are made by hand are of classes."""
 
     @property
     def logits(self) -> Tensor:
@@ -35,6 +42,22 @@ class Activations:
 
     @property
     def opinions(self) -> Tensor:
-        """(rows, networks, classes) probabilities, with this network's first."""
-        own = self.logits.softmax(1)[:, None]
+        """(rows, models, columns) predictions, such as class probabilities, with this model's first."""
+        own = self.predict(self.logits)[:, None]
         return own if self.others is None else torch.cat([own, self.others()], 1)
+
+
+class ActivationReader:
+    """Reads the activations of one fold's model."""
+
+    def __init__(self, models: FoldModels, fold: int, task: Task) -> None:
+        self.tap = tap = models.tap(fold, task)
+        self.last_layer = Activations(
+            torch.empty(0), tap.weight, tap.bias, predict=tap.predict, doubt_of=task.head.doubt
+        )
+
+    @torch.no_grad()
+    def __call__(self, x: Tensor) -> Activations:
+        pieces = [self.tap.layers(rows) for rows in x.split(max(32, _CELLS_AT_ONCE // math.prod(x.shape[1:])))]
+        features, *earlier = (torch.cat(layer) for layer in zip(*pieces, strict=True))
+        return replace(self.last_layer, features=features, earlier=tuple(earlier))

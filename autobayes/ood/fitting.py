@@ -10,10 +10,10 @@ from autobayes.data.rows import Rows
 from autobayes.data.splits import UNKNOWN_GROUP, Indices, Split
 from autobayes.features.cache import FeatureCache
 from autobayes.learners.learner import FittedTrial
+from autobayes.ood.activations import ActivationReader
 from autobayes.ood.detectors import Chain
 from autobayes.ood.fitted import FittedDetector, FoldActivations, other_opinions
 from autobayes.ood.scorer import OODSample, OODSpec, OODState
-from autobayes.ood.taps import tap_on
 from autobayes.tasks.metric import Predictions
 from autobayes.tensors.noise import sample_of
 from autobayes.tensors.state import State
@@ -37,13 +37,13 @@ def fit_ood(
     rows: Rows, split: Split, chain: Chain, members: Mapping[int, Scored], held_out: Predictions
 ) -> tuple[OODSpec, OODState, OODSample]:
     """`members` come in order of their weight, and `held_out` are the ensemble's predictions."""
-    layered = (t for t, member in members.items() if tap_on(member.trial.models, 0, rows.task).has_hidden_layer)
+    layered = (t for t, member in members.items() if member.trial.models.tap(0, rows.task).has_hidden_layer)
     tapped = members[number := next(layered, next(iter(members)))]
     scored, chosen = _sampled(rows, split)
     sample, folds = rows.take(chosen), []
     x = tapped.trial.preprocessing.apply(FeatureCache(sample.x))
     for fold in range(split.n_folds):
-        tap, trained = tap_on(tapped.trial.models, fold, rows.task), split.fold[chosen] != fold
+        tap, trained = ActivationReader(tapped.trial.models, fold, rows.task), split.fold[chosen] != fold
         held = ~trained & (np.arange(len(chosen)) < len(scored))
         places = scored[held[: len(scored)]]
         others = other_opinions(

@@ -12,11 +12,10 @@ from torch import Tensor
 from autobayes.errors import InputError
 from autobayes.features.cache import FeatureCache
 from autobayes.learners.learner import FittedTrial
-from autobayes.ood.activations import Activations
+from autobayes.ood.activations import ActivationReader, Activations
 from autobayes.ood.detectors import Chain
 from autobayes.ood.fitted import FittedDetector, FoldActivations, FoldSample, other_opinions
 from autobayes.ood.metrics import OODScores
-from autobayes.ood.taps import tap_on
 from autobayes.tasks.task import Task
 from autobayes.tensors.state import Saved, State
 
@@ -66,7 +65,7 @@ class OODScorer:
         """`others` are the rest of the row-wise ensemble."""
         self.task, self.tapped, self.others, self.sample = task, tapped, others, sample
         folds = range(tapped.models.n_folds)
-        self.taps = [tap_on(tapped.models, fold, task) for fold in folds]
+        self.readers = [ActivationReader(tapped.models, fold, task) for fold in folds]
         states, chain = [state.detectors.get(fold, {}) for fold in folds], Chain.parse(spec.detector)
         self.own = FittedDetector(chain, states, spec.threshold, state.held_out.numpy(), spec.folds)
         self._fitted = {spec.detector: self.own}
@@ -86,7 +85,7 @@ class OODScorer:
             raise InputError(
                 f"This run has no readable sample.safetensors, so its only detector is {self.own.chain.name}."
             )
-        folds = [FoldActivations.of(self.sample.folds[i], tap.last_layer) for i, tap in enumerate(self.taps)]
+        folds = [FoldActivations.of(self.sample.folds[i], tap.last_layer) for i, tap in enumerate(self.readers)]
         return FittedDetector.on(folds, chain)
 
     def activations(self, rows: Tensor) -> Iterator[list[Activations]]:
@@ -105,7 +104,7 @@ class OODScorer:
             own, rest = answers()
             return other_opinions(own[fold], [each[fold] for each in rest])
 
-        return [replace(tap(x), others=partial(others, fold)) for fold, tap in enumerate(self.taps)]
+        return [replace(tap(x), others=partial(others, fold)) for fold, tap in enumerate(self.readers)]
 
     def scores(self, rows: Tensor, detector: FittedDetector | None = None) -> OODScores:
         return np.concatenate([(detector or self.own).score(by_fold).numpy() for by_fold in self.activations(rows)])

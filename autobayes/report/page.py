@@ -19,7 +19,7 @@ from autobayes.graphs.named import parse_design
 from autobayes.learners.learner import Recipe
 from autobayes.report import charts
 from autobayes.report.graphs import describe, draw_panels
-from autobayes.report.text import capitalised, difference_text
+from autobayes.report.text import better_or_worse, capitalised
 from autobayes.report.verdict import verdict
 from autobayes.search.points import POINTS
 from autobayes.store.outputs import Outputs
@@ -80,7 +80,7 @@ def build_report(predictor: Predictor, trials: Sequence[Trial], title: str) -> R
         verdict=verdict(summary, manifest.task),
         metric=(metric := find_metric(summary.estimate.headline)),
         headline=summary.estimate.scores[metric.name].value,
-        difference=partial(difference_text, metric=metric),
+        difference=partial(better_or_worse, metric=metric),
         graphs=graphs,
         sections=sections,
         trials={trial.id: trial for trial in trials},

@@ -136,3 +136,8 @@ def distillation_lines(cost: "DistillationCost") -> Lines:
 
 def difference_text(difference: float, metric: Metric) -> str:
     return f"{100 * difference:+.1f} points" if metric.is_fraction else f"{difference:+.3g}"
+
+
+def better_or_worse(difference: float, metric: Metric) -> str:
+    size = difference_text(abs(difference), metric).lstrip("+")
+    return f"{size} {'worse' if metric.sign * difference < 0 else 'better'}"

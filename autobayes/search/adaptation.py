@@ -13,8 +13,7 @@ from autobayes.ensemble.crossfit import CrossFit, Ensemble, clearly_better, shor
 from autobayes.evaluation.estimate import estimate, gain
 from autobayes.evaluation.results import Adaptation
 from autobayes.features.cache import FeatureCache
-from autobayes.groups.model import Answers, GroupModel
-from autobayes.groups.refining import Refiner
+from autobayes.groups.model import Answers, GroupModel, Refiner
 from autobayes.parsing.labels import places_by
 from autobayes.search.rounds import SearchContext
 from autobayes.search.selection import Selected, members_of
@@ -26,7 +25,7 @@ _MOST_GROUPS = 120
 
 
 @dataclass(frozen=True)
-class Plan:
+class AdaptingChoice:
     wins: bool
     refiner: Refiner | None
     rows: Indices
@@ -59,15 +58,16 @@ def choose_adapting(run: SearchContext, adapted: CrossFit, rowwise: Selected, gr
     return Adapting(report, adapted.best(), model)
 
 
-def plan_adaptation(run: SearchContext, adapted: CrossFit, rowwise: CrossFit) -> Plan:
+def plan_adaptation(run: SearchContext, adapted: CrossFit, rowwise: CrossFit) -> AdaptingChoice:
     split, objective, task = run.split, run.ledger.objective, run.ledger.objective.task
     rows = np.flatnonzero(np.isin(split.unit, _sampled_groups(split)))
     y, block, unit = rowwise.y[rows], split.block[rows], split.unit[rows]
     plain, unrefined = (torch.from_numpy(fit.held_out()[rows]) for fit in (rowwise, adapted))
     # Under a random split, one group's rows would be encoded by several models.
-    trial = _clustering_trial(run, rowwise) if run.settings.split == "group" else None
-    refiners = [None, *(() if trial is None else Refiner.candidates(task, trial))]
-    features = _features(run, trial, split.rows[rows]) if trial is not None and refiners[1:] else torch.empty(len(rows))
+    refiners, features = list[Refiner | None]([None]), torch.empty(len(rows))
+    if task.refining and run.settings.split == "group" and (trial := _clustering_trial(run, rowwise)) is not None:
+        refiners += [Refiner(trial=trial, balance=balance) for balance in task.refining.balances]
+        features = _features(run, trial, split.rows[rows])
 
     def held_out(model_without: Callable[[int], GroupModel | None]) -> Predictions:
         """Each group is conditioned on all of its own rows, and then predicted, as a new one will be."""
@@ -99,7 +99,7 @@ def plan_adaptation(run: SearchContext, adapted: CrossFit, rowwise: CrossFit) ->
         seen = rowwise.predict(rowwise.best(frozenset({without})))
         return trusting(way, without).wary(seen[others], rowwise.y[others], split.unit[others])
 
-    return Plan(*choose(None), rows, held_out(chosen))
+    return AdaptingChoice(*choose(None), rows, held_out(chosen))
 
 
 def _sampled_groups(split: Split) -> Indices:

@@ -1,6 +1,7 @@
 """From the stored trials to the predictor that ships."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from autobayes.data.source import Source
 from autobayes.ensemble.crossfit import Ensemble
 from autobayes.ensemble.manifest import Lineup, Manifest, Use
 from autobayes.ensemble.predictor import Predictor
+from autobayes.ensemble.probe import take_probe
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
 from autobayes.groups.model import GroupModel, GroupPrior
 from autobayes.ood.fitting import Scored, fit_ood
@@ -64,6 +66,7 @@ def assemble(run: SearchContext, data: Dataset, plan: SearchPlan, seconds: float
             for use, e in ensembles.items()
         },
         ood=ood,
+        has_refits=any(each.scored for each in weights.values()),
         summary=summarise(run, data, plan, rowwise, adapting.report if adapting else None),
     )
     spaced_rows = run.rows.take(slice(None, None, 1 + len(data.y) * run.rows.cells // 2**20))
@@ -78,4 +81,7 @@ def assemble(run: SearchContext, data: Dataset, plan: SearchPlan, seconds: float
     sample = RunSample(
         trial=torch.tensor(ood.trial), ood=ood_sample, predictions=predictions, labels=labels, units=units
     )
-    return Predictor(manifest, saved, sample)
+    predictor = Predictor(manifest, saved, sample)
+    return (
+        replace(predictor, weights=saved.model_copy(update={"probe": take_probe(predictor)})) if plan.own else predictor
+    )

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from autobayes.data.dataset import Dataset
 from autobayes.data.rows import Rows
 from autobayes.data.source import Source
 from autobayes.ensemble.predictor import Predictor
+from autobayes.ensemble.probe import ChangedCode
 from autobayes.errors import InputError, printable
 from autobayes.learners.choices import DataProfile
 from autobayes.search.assemble import assemble
@@ -64,6 +65,7 @@ def search(
     stop = threading.Event()
     with _executor(settings, stop) as executor, folder.claim(identity), _stop_on_signals(stop):
         log = partial(_log, folder)
+        earlier_ensemble = _saved(folder) if folder.ensemble.exists() else None
 
         def announce(trial: Trial, traceback: str) -> None:
             log(_describe(trial))
@@ -92,9 +94,9 @@ def search(
             if stop.is_set():
                 raise KeyboardInterrupt
             raise InputError(f"Every trial failed. The last ended with {ledger.trials[-1].error} (see {folder.log})")
-        if len(ledger.trials) == earlier and (saved := _saved(folder, ledger)):
+        if len(ledger.trials) == earlier and earlier_ensemble and _is_complete(earlier_ensemble, ledger):
             log("Nothing is left to do. A larger --budget extends the search.")
-            return saved
+            return earlier_ensemble
         # A repeatable run must not depend on how fast meta-learners happen to be fitted.
         left = run.end + stacking - ledger.elapsed
         seconds = left if settings.trials else min(stacking, left) / 2
@@ -104,14 +106,19 @@ def search(
     return predictor
 
 
-def _saved(folder: RunFolder, ledger: Ledger) -> Predictor | None:
-    """The folder's ensemble, if it is sound and was built from all the trials."""
-    with suppress(InputError):
-        predictor = folder.load_predictor()
-        finished = sum(trial.status == "finished" for trial in ledger.trials)
-        if predictor.sample and predictor.manifest.summary.trials == finished:
-            return predictor
-    return None
+def _saved(folder: RunFolder) -> Predictor | None:
+    """A damaged ensemble is rebuilt, but not from trials that were fitted with other code."""
+    try:
+        return folder.load_predictor()
+    except ChangedCode:
+        raise
+    except InputError:
+        return None
+
+
+def _is_complete(predictor: Predictor, ledger: Ledger) -> bool:
+    finished = sum(trial.status == "finished" for trial in ledger.trials)
+    return predictor.sample is not None and predictor.manifest.summary.trials == finished
 
 
 @contextmanager

@@ -96,7 +96,7 @@ class Ledger:
                 "measurements": outcome.measurements.model_dump(mode="json"),
             }
             trial = trial.model_copy(update=found | self._scores(self.y, p, block))
-            tensors["predictions"] = packed({"predictions": torch.from_numpy(p).to(self.objective.task.storage)})
+            tensors["predictions"] = packed({"predictions": torch.tensor(p, dtype=self.objective.task.storage)})
             if job.stage == "full":
                 contenders.append(trial)
         # A trial that has left the shortlist can never return to it, so its weights are of no use.

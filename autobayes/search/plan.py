@@ -28,7 +28,7 @@ class SearchPlan:
     split: Split
     own: list[OwnModel]
     meta_learners: list[str]
-    """Simplest first."""
+    """The default first, and then the simplest."""
     detector: Chain
     notes: tuple[str, ...]
     identity: dict[str, Any]
@@ -40,6 +40,7 @@ def make_plan(data: Dataset, shapes: Shapes, settings: SearchSettings, members: 
     space = space if settings.latents is None else space.model_copy(update={"latents": settings.latents})
     metric, own = Objective.of(data.task, settings.metric).metric, own_models(members, data.task, data.schema.rate)
     meta_learners, notes = _meta_learners(space, data.task)
+    meta_learners.sort(key=lambda name: name != data.task.meta_learner)
     strategy = choose_strategy(data, settings)
     split = strategy.split(data, settings)
     if settings.adapt and not (data.nuisances and NODES.get(data.nuisances[0].node_type).discrete):

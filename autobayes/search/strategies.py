@@ -74,7 +74,8 @@ class Screening(CrossValidation):
 
     def train(self, run: SearchContext, sampler: Alternating) -> None:
         rowwise = sampler.samplers[False]
-        if draw(rowwise.resolved, {"graph": "A"}).is_slow:  # Otherwise there is no trunk to share.
+        first = draw(rowwise.resolved, {"graph": "A"}).recipe.build(run.rows.task)
+        if first.compiles_graphs and first.learns_features:  # Otherwise there is no trunk to share.
             screen_then_train(run, rowwise)
         super().train(run, sampler)
 

@@ -93,6 +93,7 @@ class RunFolder:
             raise InputError(f"The search in {self.path} has not finished. Repeat its command to resume it.")
         from autobayes.ensemble.manifest import Manifest
         from autobayes.ensemble.predictor import Predictor
+        from autobayes.ensemble.probe import check_probe
         from autobayes.ensemble.weights import EnsembleWeights, RunSample
         from autobayes.store.migrations.tensors import migrated_ensemble
         from autobayes.store.tensors import Damaged, unpacked
@@ -117,4 +118,5 @@ class RunFolder:
             sample = RunSample.from_flat(kept)
         predictor = Predictor(manifest, weights, sample)
         _ = predictor.ood, predictor.stacks  # A missing plugin is reported now, not at the first prediction.
+        check_probe(predictor)
         return predictor

@@ -1,9 +1,14 @@
 """The last step of a stack, which is fitted to held-out predictions."""
 
+from typing import TYPE_CHECKING
+
 from torch import Tensor, nn
 
 from autobayes.parsing.labels import Codes
-from autobayes.tasks.metric import Labels, Metric
+from autobayes.tasks.metric import Labels
+
+if TYPE_CHECKING:
+    from autobayes.tasks.objective import Objective
 
 
 class Calibration(nn.Module):
@@ -22,7 +27,7 @@ class Calibration(nn.Module):
         """A prediction as a meta-learner gives it, such as logits for probabilities."""
         return predictions
 
-    def fit(self, outputs: Tensor, y: Labels, unit: Codes, metric: Metric) -> None:
+    def fit(self, outputs: Tensor, y: Labels, unit: Codes, objective: "Objective") -> None:
         """Fill buffers from a meta-learner's outputs for held-out rows. `unit` is each row's group."""
 
     def forward(self, outputs: Tensor) -> Tensor:

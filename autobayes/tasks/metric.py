@@ -37,7 +37,7 @@ class Metric(Plugin, ABC):
         """Of labels and predictions in the user's units. NaN where it is undefined."""
 
     def error(self, y: Labels, p: Predictions) -> float:
-        """What ranks trials within one fold: at least 0, and less for the better. Numbers come standardised."""
+        """What ranks trials within one fold: at least 0, and less for the better."""
         return 1 - self.score(y, p) if self.greater_is_better else self.score(y, p)
 
     def statistic(self, y: Labels, p: Predictions, block: NDArray[np.int64] | None = None) -> Statistic:

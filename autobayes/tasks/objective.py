@@ -52,8 +52,14 @@ class Objective:
         scores = {o.metric.name: o.score(y, decided, block) for o in self.of_trials}
         return {name: None if np.isnan(value) else value for name, value in scores.items()}
 
+    def error(self, y: Labels, p: Predictions) -> float:
+        """Predictions that the metric cannot score are worse than guessing. Labels that it cannot score count as 0."""
+        if np.isnan(error := self.metric.error(*self.task.decoded(y, p))):
+            return 2 * float(np.nan_to_num(self.metric.error(*self.task.decoded(y, self.task.guess(y)))))
+        return error
+
     def loss(self, y: Labels, p: Predictions) -> float:
-        return self.task.selection_loss(self.metric, y, p)
+        return self.error(y, p) + self.task.tie_breaker(self.metric, y, p)
 
     def block_losses(self, y: Labels, p: Predictions, block: Codes) -> tuple[float, ...]:
         """A trial's loss in each block, once the faults are mended that the stack would mend."""

@@ -18,6 +18,7 @@ from autobayes.settings import Settings
 from autobayes.tasks.calibration import Calibration
 from autobayes.tasks.head import Head
 from autobayes.tasks.metric import Labels, Metric, Predictions
+from autobayes.tasks.refining import Refining
 
 if TYPE_CHECKING:
     from autobayes.figures import Chart
@@ -37,6 +38,9 @@ class Task(Settings, Plugin, ABC, frozen=True):
     """Those that every estimate reports. The first is the headline, and the default aim of a search."""
     head_type: ClassVar[type[Head]] = Head
     calibration_type: ClassVar[type[Calibration]] = Calibration
+    refining: ClassVar[Refining | None] = None
+    meta_learner: ClassVar[str | None] = None
+    """The one that any other must clearly beat. By default it is that of highest priority."""
     storage: ClassVar[torch.dtype] = torch.float32
     """In which each trial's held-out predictions are kept."""
     estimator_type: ClassVar[str | None] = None
@@ -104,6 +108,10 @@ class Task(Settings, Plugin, ABC, frozen=True):
         """Encoded labels in the user's own values."""
         return y
 
+    def given(self, column: LabelColumn, y: Labels) -> NDArray[Any]:
+        """The same for a column's own labels, which it can give exactly."""
+        return self.values(y)
+
     def columns(self, p: Predictions) -> dict[str, NDArray[Any]]:
         """Of a file of predictions."""
         return {"prediction": self.values(self.point(p))}
@@ -143,9 +151,9 @@ class Task(Settings, Plugin, ABC, frozen=True):
         """The best answer that is the same for every row."""
         return np.broadcast_to(self.head.embed(torch.tensor(y)).mean(0).numpy(), (len(y), self.head.width))
 
-    def selection_loss(self, metric: Metric, y: Labels, p: Predictions) -> float:
-        """What chooses among trials and among ensembles."""
-        return float(np.nan_to_num(metric.error(y, p)))
+    def tie_breaker(self, metric: Metric, y: Labels, p: Predictions) -> float:
+        """Added to the metric's error where trials and ensembles are chosen."""
+        return 0.0
 
     def decided(self, metric: Metric, y: Labels, p: Predictions) -> Predictions:
         """A trial's predictions for the labels `y`, as they would be used under this metric."""

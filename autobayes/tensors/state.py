@@ -15,10 +15,12 @@ State = dict[str, Tensor]
 
 
 class Saved(BaseModel, frozen=True, arbitrary_types_allowed=True):
-    """A typed tree of tensors, which goes into a file as one flat state."""
+    """A typed tree of tensors and floats, which goes into a file as one flat state."""
 
     def flat(self) -> State:
         def leaves(node: Any, path: tuple[object, ...]) -> Iterator[tuple[str, Tensor]]:
+            if isinstance(node, float):
+                node = torch.tensor(node, dtype=torch.float64)
             if isinstance(node, Tensor):
                 yield "/".join(map(str, path)), node.contiguous()
             for name, child in node.items() if isinstance(node, dict) else ():

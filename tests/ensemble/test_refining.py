@@ -4,7 +4,7 @@ import torch
 
 import autobayes
 from autobayes.evaluation.estimate import group_range
-from autobayes.groups.refining import fit_refinement, refined
+from autobayes.tasks.classification.refining import Clusters
 from autobayes.tasks.metric import find_metric
 
 
@@ -20,9 +20,9 @@ def test_a_groups_clusters_correct_a_noisy_teacher_on_later_rows(padding):
     x = 3 * torch.eye(3, 4)[y] + 0.5 * torch.randn(900, 4, generator=generator) + 100
     x = torch.cat([x, x.repeat(1, padding // 4) + torch.randn(900, padding, generator=generator)], 1)
     p = (torch.eye(3)[y] + torch.randn(900, 3, generator=generator)).softmax(1)
-    refinement = fit_refinement(x[:300], p[:300], torch.ones(3) / 3, 0.0)
+    refinement = Clusters().fit(x[:300], p[:300], torch.ones(3) / 3, 0.0)
     assert (p.argmax(1) == y).float().mean() < 0.7
-    assert (refined(x[300:], p[300:], refinement).argmax(1) == y[300:]).float().mean() > 0.93
+    assert (Clusters().apply(x[300:], p[300:], refinement).argmax(1) == y[300:]).float().mean() > 0.93
 
 
 def test_adapting_refines_and_its_estimate_comes_true(tiny_space, tmp_path):

@@ -13,8 +13,8 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestRegressor
-from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, PredefinedSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -168,7 +168,7 @@ def test_one_that_would_never_end_is_left_behind(tiny_space, monkeypatch):
     released = threading.Event()
     monkeypatch.setattr(Quitter, "fit", lambda *_: released.wait(600))
     try:
-        with pytest.warns(UserWarning, match="still fitting when the time was up"):
+        with pytest.warns(UserWarning, match="still fitting when its time was up"):
             model = AutoBayesClassifier(budget=8, space=tiny_space, members=[Quitter()]).fit(X, Y, S)
     finally:
         released.set()
@@ -205,3 +205,47 @@ def test_a_saved_estimator_cannot_call_a_function_that_the_user_has_not_named(fu
     content = skops.io.dumps(FunctionTransformer(function))
     with pytest.raises(InputError, match=f"would use .*{function.__name__}"):
         from_tensor(torch.frombuffer(bytearray(content), dtype=torch.uint8))
+
+
+def test_a_search_over_parameters_that_asks_for_groups_gets_them(tiny_space):
+    search = GridSearchCV(KNeighborsClassifier(), {"n_neighbors": [1, 15]}, cv=GroupKFold(2))
+    x = X + np.random.default_rng(0).normal(0, 2, X.shape)
+    model = AutoBayesClassifier(trials=2, space=tiny_space, members=[search]).fit(x, Y, S)
+    expected = cross_val_predict(search, x, Y, cv=folds_of(model, S), params={"groups": S})
+    assert model.summary_.own_models[0].ensemble_gain.baseline == pytest.approx((expected == Y).mean())
+
+
+def test_counts_reach_an_estimator_exactly(tiny_space, monkeypatch):
+    seen, fit, y = set(), PoissonRegressor.fit, np.random.default_rng(0).poisson(np.exp(X[:, 0] / 2))
+    monkeypatch.setattr(PoissonRegressor, "fit", lambda self, x, y: seen.update(y) or fit(self, x, y))
+    AutoBayesRegressor(trials=2, space=tiny_space, members=[PoissonRegressor()]).fit(X, y, S)
+    assert seen == set(y)
+
+
+class Fourier(torch.nn.Module):
+    """Its directions are a plain attribute, and it gives one logit for two classes."""
+
+    wave = staticmethod(torch.sin)
+
+    def __init__(self, n_inputs):
+        super().__init__()
+        self.directions, self.last = torch.randn(n_inputs, 64) / 2, torch.nn.Linear(64, 1)
+
+    def forward(self, x):
+        return self.last(self.wave(x @ self.directions))[:, 0]
+
+
+def test_a_modules_plain_tensors_are_saved_and_a_change_in_its_code_is_refused(tmp_path, every_trial, monkeypatch):
+    def search(trials):
+        return AutoBayesClassifier(trials=trials, space=every_trial, members=[Fourier], out=tmp_path).fit(X, Y, S)
+
+    assert scores_of(search(2))["Fourier"] > 0.9 and autobayes.load(tmp_path).score(X, Y) > 0.9
+    monkeypatch.setattr(Fourier, "wave", staticmethod(torch.cos))
+    for attempt in (lambda: autobayes.load(tmp_path), lambda: search(4)):
+        with pytest.raises(InputError, match=r"Fourier does not give the answers.*code has changed"):
+            attempt()
+
+
+def test_different_classes_of_one_name_are_refused():
+    with pytest.raises(InputError, match="different classes of one name"):
+        AutoBayesClassifier(members=[type("Net", (Small,), {}) for _ in range(2)]).fit(X, Y, S)

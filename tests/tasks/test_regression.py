@@ -16,7 +16,6 @@ from autobayes import AutoBayesClassifier, AutoBayesRegressor, InputError, Regre
 from autobayes.data.building import Roles, build_dataset
 from autobayes.data.samples import Samples
 from autobayes.evaluation.estimate import estimate
-from autobayes.tasks.metric import find_metric
 from autobayes.tasks.objective import Objective
 from autobayes.tasks.regression.intervals import ConformalIntervals
 from tests.helpers import dataset, doses, recordings
@@ -78,7 +77,7 @@ def test_intervals_hold_nine_new_rows_in_ten_however_few_the_groups(groups, offs
         means = rng.normal(0, 9, len(unit))
         y = means + offset * rng.normal(size=groups + 20)[unit] + rng.exponential(size=len(unit)) - 1
         outputs, seen = torch.tensor(means[:, None] + [0, -1, 1]).float(), unit < groups
-        (intervals := ConformalIntervals(3)).fit(outputs[seen], y[seen], unit[seen], find_metric("rmse"))
+        (intervals := ConformalIntervals(3)).fit(outputs[seen], y[seen], unit[seen], Objective.of(NUMBERS))
         _, lower, upper = intervals(outputs[~seen]).numpy().T
         held.append(np.mean((lower <= y[~seen]) & (y[~seen] <= upper)))
     assert np.mean(held) == pytest.approx(0.9, abs=0.035)
@@ -217,3 +216,30 @@ def test_a_number_that_changes_within_windows_is_taken_at_their_ends():
     data = build_dataset(Samples(table), Roles("force", ["subject"], window=20))
     np.testing.assert_allclose(data.task.values(data.y), table["force"][19::20])
     np.testing.assert_array_equal(autobayes.windows(table, 20, by=["force", "subject"]).x, data.x)
+
+
+def test_a_plugins_metric_steers_the_search_in_the_labels_own_units(scratch_plugins, tiny_space):
+    @autobayes.register_metric("rmsle")
+    class RMSLE(autobayes.Metric):
+        title, tasks = "RMSLE", ("regression",)
+
+        def score(self, y, p):
+            return np.sqrt(np.mean((np.log(y) - np.log(p[:, 0])) ** 2))
+
+    model = AutoBayesRegressor(trials=5, space=tiny_space, metric="rmsle").fit(X, Y, S)
+    assert model.estimate_.score == pytest.approx(1.25**0.5 / 50, rel=0.1)
+    assert model.estimate_.score < 1.03 * min(trial.score for trial in model.trials_)
+
+
+@pytest.mark.parametrize("groups", [2, 3])
+def test_with_very_few_groups_the_stack_does_not_learn_their_offsets(linear, groups):
+    ratios = []
+    for seed in range(5):
+        model = AutoBayesRegressor(trials=1, space=linear).fit(*doses(groups, seed=seed, offset=1.5))
+        ratios.append(model.estimate_.rmse / model.trials_[0].rmse)
+    assert np.mean(ratios) < 1.08
+
+
+def test_one_member_that_is_clearly_right_is_not_averaged_away(tiny_space):
+    model = AutoBayesRegressor(trials=8, space=tiny_space).fit(X, 2 * X[:, 0] - X[:, 1], S)
+    np.testing.assert_allclose(model.predict(NEW_X), 2 * NEW_X[:, 0] - NEW_X[:, 1], atol=0.01)

@@ -68,6 +68,10 @@ class GraphNetwork(BaseLearner):
         return self.spec.encoder.trains_alone()
 
     @property
+    def runs_users_code(self) -> bool:
+        return self.spec.encoder.is_users_code
+
+    @property
     def offers_features(self) -> bool:
         return not issubclass(self.spec.encoder, FixedEncoder)
 

@@ -9,9 +9,12 @@ from torch import Tensor, nn
 
 from autobayes.data.rows import Batch
 from autobayes.learners.models import FoldModels, in_pieces
+from autobayes.learners.networks.tap import NetworkTap
+from autobayes.learners.taps import Tap
 from autobayes.nets.inference import Inference
 from autobayes.nets.layers import Block
 from autobayes.nets.spec import NetworkSpec
+from autobayes.tasks.task import Task
 from autobayes.tensors.noise import initialising
 from autobayes.tensors.state import State, select
 from autobayes.training.probe import Leakage, probe
@@ -82,6 +85,9 @@ class NetworkFolds(FoldModels):
     def fold(self, number: int) -> "NetworkFolds":
         own = slice(number * self.replicas, (number + 1) * self.replicas)
         return self if self.n_folds == 1 else NetworkFolds(self.spec, select(self.state, own), 1)
+
+    def tap(self, fold: int, task: Task) -> Tap:
+        return NetworkTap(network_of(self.spec, self.state, fold * self.replicas))
 
     def features(self, x: Tensor) -> Tensor:
         first = self.networks[0]

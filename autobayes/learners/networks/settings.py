@@ -58,7 +58,7 @@ def choose_network(choices: Choices, design: Design) -> Chosen:
     profile = choices.profile
     trained = [name for name in choices.values("encoder") if not is_fixed(str(name))]
     encoder = ENCODERS.get(choices.pick("encoder", trained))
-    modality = choices.read_as(encoder.modalities) if encoder.takes_front_ends else profile.modality
+    modality = profile.modality if encoder.is_users_code else choices.read_as(encoder.modalities)
     choices.prefer(encoder.preferences(profile.shapes.row))
     variational = bool(design.blueprint.latents) and NODES.get(choices.pick("latent")).stochastic
     if variational and not design.learned_priors and choices.pick("prior") == "learned":

@@ -3,8 +3,10 @@
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from autobayes.data.rows import Batch
+from autobayes.data.rows import Batch, Rows
+from autobayes.data.splits import Indices
+from autobayes.errors import InputError, listing
 from autobayes.graphs.blueprint import Design
 from autobayes.learners.choices import Choices, Chosen
 from autobayes.learners.fitting import Fitting
@@ -25,6 +29,8 @@ from autobayes.settings import Settings, searched
 from autobayes.tensors.moments import channel_moments
 from autobayes.tensors.state import State
 from autobayes.training.schedule import Cancelled, Starved
+
+_MOST_OF_THE_TIME = 0.75
 
 
 class EstimatorSettings(Settings, frozen=True):
@@ -42,8 +48,13 @@ class _EstimatorMember(Member):
         self.learner, self.estimator = learner, estimator
 
     def predict(self, x: Tensor) -> Tensor:
-        p = self.learner.task.from_estimator(self.estimator, self.learner.as_input(x, self.state["fill"]))
-        return torch.from_numpy(np.asarray(p, np.float32))
+        try:
+            p = self.learner.task.from_estimator(self.estimator, self.learner.as_input(x, self.state["fill"]))
+        except ValueError as error:
+            raise InputError(f"The member {self.learner.title} refuses some of these rows: {error}") from error
+        if not np.isfinite(p).all():
+            raise InputError(f"The member {self.learner.title} answers some of these rows with NaN or infinity.")
+        return torch.from_numpy(np.array(p, np.float32))
 
     @property
     def size(self) -> int:
@@ -86,8 +97,17 @@ class OwnEstimator(Learner):
         return "it is a scikit-learn estimator"
 
     @property
+    def runs_users_code(self) -> bool:
+        return True
+
+    @property
     def most_rows(self) -> int:
         return sys.maxsize
+
+    def fit_folds(self, rows: Rows, pools: Sequence[Indices], fitting: Fitting) -> State:
+        """One that never ends must leave some time to the trials after it."""
+        now = time.monotonic()
+        return super().fit_folds(rows, pools, replace(fitting, limit=now + _MOST_OF_THE_TIME * (fitting.limit - now)))
 
     def as_input(self, x: Tensor, fill: Tensor) -> Any:
         x = x.double()
@@ -101,8 +121,16 @@ class OwnEstimator(Learner):
             name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
         ]
         estimator.set_params(**dict.fromkeys(unseeded, fitting.seed % 2**32))
-        x, y = self.as_input(rows.x, fill), self.task.values(rows.label.numpy())
-        _in_time(lambda: estimator.fit(x, y), fitting)
+        x, y = self.as_input(rows.x, fill), fitting.labels
+        try:
+            with _split_by_group(estimator, x, y, rows.group.numpy()):
+                _in_time(lambda: estimator.fit(x, y), fitting)
+        except (KeyError, ValueError) as error:
+            if self.settings.columns and "column" in str(error):
+                raise InputError(
+                    f"{error}. It is given these columns: {listing(self.settings.columns, 30)}."
+                ) from error
+            raise
         return _EstimatorMember({"skops": to_tensor(estimator), "fill": fill}, self, estimator)
 
     def load(self, state: State) -> Member:
@@ -119,6 +147,22 @@ def _first_step(estimator: Any) -> Any:
     """What reads the rows, inside any pipelines and parameter searches."""
     inner = estimator.steps[0][1] if hasattr(estimator, "steps") else getattr(estimator, "estimator", None)
     return _first_step(inner) if hasattr(inner, "fit") else estimator
+
+
+@contextmanager
+def _split_by_group(estimator: Any, x: Any, y: Any, groups: Any) -> Iterator[None]:
+    """Inside, a `cv` that asks for groups, in the estimator or in a step of it, has the nuisance's."""
+    owners = (step for _, step in getattr(estimator, "steps", [("", estimator)]))
+    splitters = [(owner, owner.cv) for owner in owners if _asks_for_groups(getattr(owner, "cv", None))]
+    for owner, splitter in splitters:
+        owner.cv = list(splitter.split(x, y, groups))
+    yield
+    for owner, splitter in splitters:
+        owner.cv = splitter
+
+
+def _asks_for_groups(cv: Any) -> bool:
+    return hasattr(cv, "get_metadata_routing") and bool(cv.get_metadata_routing().consumes("split", ["groups"]))
 
 
 def _in_time(work: Callable[[], object], fitting: Fitting) -> None:
@@ -138,6 +182,6 @@ def _in_time(work: Callable[[], object], fitting: Fitting) -> None:
         if fitting.stop.is_set():
             raise Cancelled
         if time.monotonic() > fitting.limit and not fitting.must_finish:
-            raise Starved("it was still fitting when the time was up")
+            raise Starved("it was still fitting when its time was up")
         thread.join(0.05)
     outcome.result()

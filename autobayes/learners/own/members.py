@@ -1,8 +1,8 @@
 """From what a user gives as `members` to trials of a search."""
 
 import functools
-import hashlib
-import re
+import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import nn
 from autobayes.errors import InputError
 from autobayes.importing import import_member
 from autobayes.learners.own.given import GIVEN, path_of
-from autobayes.learners.own.modules import key_of, title_of
+from autobayes.learners.own.plain import key_of, title_of
 from autobayes.plugin import Value
 from autobayes.tasks.task import Task
 
@@ -32,13 +32,25 @@ class OwnModel:
 def own_models(members: Any, task: Task, rate: float | None) -> list[OwnModel]:
     """Each member is an estimator or its class, a module's class or a partial of one, or MODULE:NAME."""
     listed = members if isinstance(members, list | tuple) else [members]
-    found = [_own_model(import_member(m) if isinstance(m, str) else m, task, rate) for m in listed]
-    return list({model.key: model for model in found}.values())
+    given = [import_member(member) if isinstance(member, str) else member for member in listed]
+    classes = {kind for kind in map(_class_of, given) if kind}
+    if len({path_of(kind) for kind in classes}) < len(classes):
+        raise InputError("Two of the members are different classes of one name. Give each a name of its own.")
+    found: dict[str, OwnModel] = {}
+    for member in given:
+        model = _own_model(member, task, rate, [other.title for other in found.values()])
+        found.setdefault(model.key, model)
+    return list(found.values())
 
 
-def _own_model(given: Any, task: Task, rate: float | None) -> OwnModel:
+def _class_of(given: Any) -> type | None:
+    """If it is a torch module's class, or a partial of one."""
     kind = given.func if isinstance(given, functools.partial) else given
-    if isinstance(kind, type) and issubclass(kind, nn.Module):
+    return kind if isinstance(kind, type) and issubclass(kind, nn.Module) else None
+
+
+def _own_model(given: Any, task: Task, rate: float | None, taken: Sequence[str]) -> OwnModel:
+    if kind := _class_of(given):
         GIVEN[path_of(kind)], key = kind, key_of(given, rate)
         encoder: dict[str, Value] = {"encoder": "module", "encoder.module.source": key}
         return OwnModel(title_of(key), key, {"learner": "module", "learner.module.source": key}, encoder)
@@ -51,6 +63,7 @@ def _own_model(given: Any, task: Task, rate: float | None) -> OwnModel:
     steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
     title = " > ".join(" ".join(repr(step).split()).removesuffix("()") for step in steps)
     title = title if len(title) <= _LONGEST_TITLE else " > ".join(type(step).__name__ for step in steps)
+    title += f" ({len(taken) + 1})" * (title in taken)
     GIVEN[key := f"{title}#{_digest(estimator)}"] = estimator
     return OwnModel(title, key, {"learner": "estimator", "learner.estimator.model": key})
 
@@ -75,6 +88,10 @@ def _estimator(given: Any, task: Task) -> Any:
 
 
 def _digest(estimator: Any) -> str:
-    """Of all its parameters, so that a resumed search notices a change. A function counts by its name."""
-    described = repr([type(estimator), *sorted(estimator.get_params().items(), key=lambda item: item[0])])
-    return hashlib.sha256(re.sub(r" at 0x\w+", "", described, flags=re.IGNORECASE).encode()).hexdigest()[:8]
+    """Of all its parameters, so that a resumed search notices a change."""
+    import joblib
+
+    try:
+        return str(joblib.hash(estimator))[:8]
+    except pickle.PicklingError:  # Then it cannot be saved either, and will fail alone.
+        return "unsaved"

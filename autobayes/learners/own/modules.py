@@ -1,19 +1,12 @@
-"""A plain torch module, trained as the whole model or as the encoder of a graph."""
+"""A plain torch module, trained as the whole model."""
 
-import functools
-import inspect
-import itertools
-import json
-import math
-import re
 import sys
-from collections.abc import Mapping
-from contextlib import nullcontext
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from autobayes.data.rows import Batch, Rows
 from autobayes.errors import InputError
@@ -23,9 +16,8 @@ from autobayes.learners.choices import Choices, Chosen
 from autobayes.learners.fitting import Fitting
 from autobayes.learners.learner import Learner
 from autobayes.learners.models import Member, ParametricMember
-from autobayes.learners.own.given import find, path_of
-from autobayes.nets.encoders import Encoder
-from autobayes.plugin import Choice, Component, Hyperparameters, Range, Text, Value
+from autobayes.learners.own.plain import PlainModule, title_of
+from autobayes.plugin import Choice, Component, Range, Text
 from autobayes.settings import Settings, searched
 from autobayes.tasks.head import Head
 from autobayes.tensors.noise import initialising
@@ -34,110 +26,6 @@ from autobayes.training.batches import Feed
 from autobayes.training.trainer import Training, fitted_to, train
 
 _FEWEST_STEPS = 300
-_FEATURES = 32
-"""What a module gives a graph, unless the label's node is wider."""
-_RATE = "sfreq"
-_ARGUMENTS = {
-    "outputs": "n_outputs n_classes num_classes out_features outputs n_out out_dim output_dim output_size",
-    "inputs": "n_inputs n_features in_features inputs n_in in_dim input_dim input_size num_features",
-    "channels": "n_chans n_channels in_channels in_chans channels num_channels",
-    "times": "n_times n_samples length",
-    "shape": "shape input_shape",
-}
-"""The names by which a constructor may ask for each fact."""
-
-
-def key_of(module: Any, rate: float | None) -> str:
-    """Of a class, or of a `functools.partial` of one with keyword arguments that JSON can hold."""
-    module = functools.partial(module)
-    arguments = ({_RATE: rate} if rate and _RATE in inspect.signature(module.func).parameters else {}) | module.keywords
-    try:
-        if module.args:
-            raise TypeError("give them by keyword")
-        return path_of(module.func) + f" {json.dumps(arguments, sort_keys=True)}" * bool(arguments)
-    except TypeError as error:
-        raise InputError(f"The arguments of {module.func.__name__} cannot be saved: {error}.") from None
-
-
-def title_of(key: str) -> str:
-    path, _, given = key.partition(" ")
-    arguments = ", ".join(f"{name}={value!r}" for name, value in json.loads(given or "{}").items() if name != _RATE)
-    return re.split("[:.]", path)[-1] + f"({arguments})" * bool(arguments)
-
-
-class _Plain(nn.Module):
-    """The user's module, which may draw from torch's global generator, as `nn.Dropout` does."""
-
-    def __init__(self, key: str, shape: tuple[int, ...], outputs: int) -> None:
-        super().__init__()
-        path, _, given = key.partition(" ")
-        if not (isinstance(kind := find(path), type) and issubclass(kind, nn.Module)):
-            raise InputError(f"{path} is not a subclass of torch.nn.Module.")
-        facts = {
-            "outputs": outputs,
-            "inputs": math.prod(shape),
-            "channels": shape[0],
-            "times": shape[-1],
-            "shape": shape,
-        }
-        self.module = kind(**_arguments(kind, facts, json.loads(given or "{}")))
-        self.seeds = itertools.count(int(torch.randint(2**31, ())))
-        with torch.no_grad():  # This also sizes any lazy layers.
-            self.width: int = self.eval()(torch.zeros(2, *shape)).shape[1]
-        self.train()
-
-    def forward(self, x: Tensor) -> Tensor:
-        with initialising(next(self.seeds)) if self.training else nullcontext():
-            output = self.module(x)
-        return torch.flatten(output[..., None], 1)
-
-
-def _arguments(kind: type, facts: Mapping[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """A size that has a default is a choice of the module's own, unless its name can only mean the data's."""
-    meanings = {name: fact for fact, names in _ARGUMENTS.items() for name in names.split()}
-    found = {}
-    for name, parameter in inspect.signature(kind).parameters.items():
-        is_needed = parameter.default is parameter.empty and parameter.kind in _NAMED
-        if name in meanings and (is_needed or name not in ("channels", "length")):
-            found[name] = facts[meanings[name]]
-        elif is_needed and name not in given:
-            raise InputError(
-                f"{kind.__name__} needs the argument {name!r}. Give it a default, or a value by functools.partial. "
-                "These are filled in: n_outputs, n_inputs, n_chans, n_times, input_shape and, with a rate, sfreq."
-            )
-    return found | given
-
-
-_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-
-
-class ModuleEncoder(Encoder):
-    """The module's outputs are the features that the graph's blocks read."""
-
-    on_request = True
-    vectorises = False
-    modalities = ("table", "signal", "image")
-    keeps_rows_first = False
-    takes_front_ends = False
-    hyperparameters: ClassVar[Hyperparameters] = {"source": Text("")}
-    prefers: ClassVar[Mapping[str, Value]] = {"depth": 0, "optimizer.adamw.learning_rate": 0.003}
-
-    def __init__(self, shape: tuple[int, ...], outputs: int = _FEATURES, **options: Any) -> None:
-        super().__init__(shape, **options)
-        self.plain = _Plain(self.options["source"], shape, outputs)
-        self.width = self.plain.width
-
-    @classmethod
-    def for_rows(cls, shape: tuple[int, ...], strata: int, **options: Any) -> Self:
-        return cls(shape, max(_FEATURES, strata), **options)
-
-    @classmethod
-    def title(cls, component: Component) -> str:
-        return f"{title_of(str(component.options['source']))} as encoder"
-
-    def forward(self, x: Tensor) -> Tensor:
-        features: Tensor = self.plain(x)
-        return features
 
 
 class ModuleSettings(Settings, frozen=True):
@@ -155,13 +43,15 @@ class _Whole(nn.Module):
     def __init__(self, settings: ModuleSettings, shape: tuple[int, ...], head: Head) -> None:
         super().__init__()
         self.scaler, self.label_scaler = Scaler(shape), head.scaler()
-        self.plain = _Plain(settings.source, shape, head.node.width)
-        if self.plain.width != head.node.width:
+        self.plain = PlainModule(settings.source, shape, head.node.width)
+        self.is_one_logit = head.node.discrete and (self.plain.width, head.node.width) == (1, 2)
+        if self.plain.width != head.node.width and not self.is_one_logit:
             raise InputError(f"It gives {self.plain.width} numbers a row, where the label needs {head.node.width}.")
         self.rest = nn.Parameter(torch.zeros(1, head.node.n_parameters - head.node.width))
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([self.plain(self.scaler(x)), self.rest.expand(x.shape[0], -1)], 1)
+        own = functional.pad(self.plain(self.scaler(x)), (int(self.is_one_logit), 0))
+        return torch.cat([own, self.rest.expand(x.shape[0], -1)], 1)
 
 
 class _Supervised(nn.Module):
@@ -211,6 +101,10 @@ class OwnModule(Learner):
     @property
     def width(self) -> int:
         return 4 * super().width
+
+    @property
+    def runs_users_code(self) -> bool:
+        return True
 
     @property
     def most_rows(self) -> int:

@@ -1,4 +1,4 @@
-"""The ensemble, the sample and the trials' weights of a run of format 2."""
+"""The ensemble, the sample and the trials' weights of a run from before runs named their task."""
 
 import torch
 from pydantic_core import to_json
@@ -7,8 +7,7 @@ from torch import Tensor
 from autobayes.data.dataset import Dataset
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
 from autobayes.features.preprocessing import GroupSummary, Preprocessing
-from autobayes.groups.model import GroupPrior
-from autobayes.groups.refining import Refinement
+from autobayes.groups.model import GroupPrior, GroupState
 from autobayes.learners.trial import TrialWeights
 from autobayes.ood.fitted import FoldSample
 from autobayes.ood.scorer import OODSample, OODState
@@ -67,12 +66,15 @@ def migrated_ensemble(version: int, manifest: Json, tensors: State, sample: Stat
             tapped=_member(part(tensors, "tapped"), members[ood["trial"]]["learner"]) or None,
         ),
         group_prior=GroupPrior(trust=tensors.get("trust"), mix=tensors.get("mix")),
-        summaries={
-            trial: _group_summary(member["preprocessing"], part(tensors, "group")) for trial, member in members.items()
-        },
-        refinement=Refinement(**found) if (found := part(tensors, "refinement")) else None,
+        group=None if manifest["trust"] is None else _group(manifest["trust"], members, tensors),
     )
-    manifest |= {"task": task, "members": members, "ood": ood, "summary": summary}
+    manifest |= {
+        "task": task,
+        "members": members,
+        "ood": ood,
+        "summary": summary,
+        "has_refits": bool(weights.ood.tapped),
+    }
     return manifest, weights.flat(), kept.flat() if kept else {}
 
 
@@ -110,6 +112,11 @@ def _member(state: State, learner: str) -> State:
         for i, x in enumerate(measurements):
             found |= prefixed(f"{fold}.member.{i}", part(own, f"encoders.{x}"))
     return found
+
+
+def _group(trust: float, members: dict[int, Json], tensors: State) -> GroupState:
+    summaries = {t: _group_summary(member["preprocessing"], part(tensors, "group")) for t, member in members.items()}
+    return GroupState(trust=trust, summaries=summaries, refinement=part(tensors, "refinement") or None)
 
 
 def _group_summary(view: Json, saved: State) -> GroupSummary:

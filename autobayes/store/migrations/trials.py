@@ -1,4 +1,4 @@
-"""The identity and the trials of a run of format 2. Listing trials must stay quick, so nothing heavy is imported."""
+"""The identity and the trials of a run from before runs named their task. Nothing heavy is imported here."""
 
 import json
 from pathlib import Path

@@ -1,7 +1,7 @@
 """Class probabilities: from logits, under a class prior, and calibrated."""
 
 import math
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import torch
@@ -12,6 +12,9 @@ from autobayes.parsing.labels import Codes
 from autobayes.tasks.calibration import Calibration
 from autobayes.tasks.head import Head
 from autobayes.tasks.metric import Labels, Metric, Predictions
+
+if TYPE_CHECKING:
+    from autobayes.tasks.objective import Objective
 
 FLOOR = 1e-6
 """No member's probability reaches a meta-learner below this, so logarithms are safe."""
@@ -29,7 +32,7 @@ class ClassMetric(Metric):
     """Predictions are divided by the class prior to the best of these powers, to move the decisions."""
 
 
-def traits_of(metric: Metric) -> type[ClassMetric]:
+def as_class_metric(metric: Metric) -> type[ClassMetric]:
     """A plain metric has the defaults."""
     return type(metric) if isinstance(metric, ClassMetric) else ClassMetric
 
@@ -109,10 +112,11 @@ class TemperatureScaling(Calibration):
     def link(predictions: Tensor) -> Tensor:
         return predictions.log()
 
-    def fit(self, outputs: Tensor, y: Labels, unit: Codes, metric: Metric) -> None:
+    def fit(self, outputs: Tensor, y: Labels, unit: Codes, objective: "Objective") -> None:
         from scipy.optimize import minimize_scalar
 
-        labels, powers = torch.from_numpy(y), traits_of(metric).prior_powers
+        metric = objective.metric
+        labels, powers = torch.from_numpy(y), as_class_metric(metric).prior_powers
 
         def log_loss(log_temperature: float) -> float:
             loss = functional.cross_entropy(outputs / math.exp(log_temperature), labels).item()

@@ -19,11 +19,12 @@ from autobayes.tasks.classification.probabilities import (
     FLOOR,
     ClassHead,
     TemperatureScaling,
+    as_class_metric,
     brier,
     class_prior,
     shifted,
-    traits_of,
 )
+from autobayes.tasks.classification.refining import Clusters
 from autobayes.tasks.metric import Labels, Metric, Predictions
 from autobayes.tasks.task import Task
 
@@ -43,6 +44,7 @@ class Classification(Task, frozen=True):
     metrics = ("accuracy",)
     head_type = ClassHead
     calibration_type = TemperatureScaling
+    refining = Clusters()
     storage = torch.float16
     estimator_type = "classifier"
     flows = False
@@ -143,6 +145,10 @@ class Classification(Task, frozen=True):
     def values(self, y: Labels) -> NDArray[Any]:
         return np.asarray(np.array(self.classes)[y])
 
+    def given(self, column: LabelColumn, y: Labels) -> NDArray[Any]:
+        """As objects if they are text, which takes one pointer a row however long it is."""
+        return np.array(self.classes, object)[y] if isinstance(self.classes[0], str) else self.values(y)
+
     def columns(self, p: Predictions) -> dict[str, NDArray[Any]]:
         written = np.array([str(value) for value in self.classes], object)
         each = {f"p_{value}": column for value, column in zip(self.classes, p.T, strict=True)}
@@ -181,13 +187,13 @@ class Classification(Task, frozen=True):
         shares = np.bincount(y, minlength=self.size) / len(y)
         return np.broadcast_to(shares, (len(y), len(shares)))
 
-    def selection_loss(self, metric: Metric, y: Labels, p: Predictions) -> float:
-        """The metric's error plus half the Brier score, which tells apart models that few rows cannot."""
-        weights = 1 / np.bincount(y)[y] if traits_of(metric).balanced else None
-        return super().selection_loss(metric, y, p) + float(np.average(brier(y, p), weights=weights)) / 2
+    def tie_breaker(self, metric: Metric, y: Labels, p: Predictions) -> float:
+        """Half the Brier score, which tells apart models that few rows cannot."""
+        weights = 1 / np.bincount(y)[y] if as_class_metric(metric).balanced else None
+        return float(np.average(brier(y, p), weights=weights)) / 2
 
     def decided(self, metric: Metric, y: Labels, p: Predictions) -> Predictions:
-        return shifted(p, class_prior(y, self.size), traits_of(metric).prior_powers[0])
+        return shifted(p, class_prior(y, self.size), as_class_metric(metric).prior_powers[0])
 
     def mended(self, y: Labels, p: Predictions) -> Predictions:
         """At the best temperature."""

@@ -10,12 +10,11 @@ from torch.nn import functional
 
 from autobayes.parsing.labels import Codes
 from autobayes.tasks.calibration import Calibration
-from autobayes.tasks.metric import Labels, Metric, Predictions
+from autobayes.tasks.metric import Labels, Predictions
+from autobayes.tasks.objective import Objective
 from autobayes.tasks.regression.gaussian import COVERAGE, REACH
 
-_SLOPES = np.linspace(0, 1.2, 25)
-_LUCK = 1.0
-"""The squared t-statistic that members which were picked among many reach by chance."""
+_SLOPES = np.linspace(1.2, 0, 25)
 _PULL = 4.0
 """In groups: how firmly every row is held to one width."""
 _NORMAL_FREEDOM = 20
@@ -41,8 +40,8 @@ class ConformalIntervals(Calibration):
         for name, shape in {"line": (2,), "usual": (2,), "limits": (2, 2), "weights": (2,), "reach": (3,)}.items():
             self.register_buffer(name, torch.zeros(shape))
 
-    def fit(self, outputs: Tensor, y: Labels, unit: Codes, metric: Metric) -> None:
-        self.line[:] = torch.tensor(_best_line(outputs[:, 0].numpy(), y, unit, metric))
+    def fit(self, outputs: Tensor, y: Labels, unit: Codes, objective: Objective) -> None:
+        self.line[:] = torch.tensor(_best_line(outputs[:, 0].numpy(), y, objective))
         errors = torch.from_numpy(y).float() - self._mean(outputs)
         self.limits[:] = self._signs(outputs).quantile(torch.tensor([0.01, 0.99]), 0)
         signs = self._signs(outputs).clamp(*self.limits)
@@ -65,24 +64,20 @@ class ConformalIntervals(Calibration):
         return ((signs - self.usual) * self.weights).sum(1).exp()
 
 
-def _best_line(means: Predictions, y: Labels, unit: Codes, metric: Metric) -> tuple[float, float]:
-    """A slope under 1 shrinks towards the labels' mean, as weak models of few groups need."""
+def _best_line(means: Predictions, y: Labels, objective: Objective) -> tuple[float, float]:
+    """A slope under 1 shrinks towards the labels' mean, as weak models of few groups need.
 
-    def error(line: tuple[float, float]) -> float:
-        return metric.error(y, np.repeat(means[:, None] * line[0] + line[1], 3, 1))
+    The line may also move from the errors' mean to their median. That mean is these groups' own offset, so it has no
+    say in either choice, and is not removed.
+    """
 
-    slope = min(_SLOPES, key=lambda slope: error((slope, (1 - slope) * y.mean()))) * _credence(means, y, unit)
-    return min([(slope, (1 - slope) * y.mean()), (slope, float(np.median(y - slope * means)))], key=error)
+    def error(slope: float, lean: float = 0) -> float:
+        centred = y.mean() + slope * (means - means.mean()) + lean
+        return objective.error(y, np.repeat(centred[:, None], 3, 1))
 
-
-def _credence(means: Predictions, y: Labels, unit: Codes) -> float:
-    """From 0 to 1: how far the agreement of predictions and labels exceeds what chance gives among these groups."""
-    place = np.unique(unit, return_inverse=True)[1]
-    centred, labels = means - y.mean(), y - y.mean()
-    if (agreement := centred @ labels) <= 0:
-        return 0.0
-    residuals = labels - centred * agreement / (centred @ centred)
-    return float(max(0.0, 1 - _LUCK * np.square(np.bincount(place, centred * residuals)).sum() / agreement**2))
+    slope = min(_SLOPES, key=error)
+    lean = np.median(errors := y - slope * means) - errors.mean()
+    return slope, (1 - slope) * y.mean() + lean * (error(slope, lean) < error(slope))
 
 
 def _log_scale(signs: Tensor, sizes: Tensor, groups: int) -> Tensor:
@@ -105,11 +100,11 @@ def _quantiles(errors: NDArray[Any], unit: Codes) -> NDArray[Any]:
 
     _, place, counts = np.unique(unit, return_inverse=True, return_counts=True)
     rows, groups, between = len(errors), len(counts), 0.0
-    if rows > groups > 1 and errors.var() > 0:
+    if rows > groups and (square := np.square(errors).mean()) > 0:
         within = np.square(errors - (np.bincount(place, errors) / counts)[place]).sum() / (rows - groups)
-        between = max(0.0, 1 - within / errors.var(ddof=1))
-    freedom = 1 / (between**2 / max(groups - 1, 1) + (1 - between) ** 2 / max(rows - 1, 1))
+        between = max(0.0, 1 - within / square)
+    freedom = 1 / (between**2 / groups + (1 - between) ** 2 / max(rows - 1, 1))
     seen = np.quantile(errors, [(1 - COVERAGE) / 2, (1 + COVERAGE) / 2])
     normal = np.array([-REACH, REACH]) * np.sqrt(np.square(errors).mean())
-    widening = stdtrit(freedom, (1 + COVERAGE) / 2) / REACH * ((groups + between) / (groups - between)) ** 0.5
+    widening = stdtrit(freedom, (1 + COVERAGE) / 2) / REACH
     return np.asarray(widening * (freedom * seen + _NORMAL_FREEDOM * normal) / (freedom + _NORMAL_FREEDOM))

@@ -30,6 +30,7 @@ class Regression(Task, frozen=True):
     metrics = ("rmse", "mae", "r2", "coverage")
     head_type = GaussianHead
     calibration_type = ConformalIntervals
+    meta_learner = "average"  # Weights that are tuned to a few groups' offsets do not carry over.
     estimator_type = "regressor"
 
     centre: float
@@ -66,7 +67,7 @@ class Regression(Task, frozen=True):
             return []
         return [
             f"Warning: one row in a hundred holds over half of the variance of {column.name!r}, with values such as "
-            f"{self.values(y[wildest[:1]])[0]:g}. Empty any that stand for a missing value, or predict the logarithm."
+            f"{self.values(y[wildest[:1]])[0]:g}. Empty any that stand for a missing value, or transform the label."
         ]
 
     def decoded(self, y: Labels, p: Predictions) -> tuple[Labels, Predictions]:
@@ -74,6 +75,9 @@ class Regression(Task, frozen=True):
 
     def values(self, y: Labels) -> NDArray[Any]:
         return y.astype(np.float64) * self.spread + self.centre
+
+    def given(self, column: LabelColumn, y: Labels) -> NDArray[Any]:
+        return column.numbers(self.format)
 
     def columns(self, p: Predictions) -> dict[str, NDArray[Any]]:
         return dict(zip(_COLUMNS, self.values(p).T, strict=True))
