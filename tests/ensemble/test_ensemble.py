@@ -83,7 +83,9 @@ def test_a_richer_learner_is_chosen_when_it_clearly_helps():
     y = rng.integers(3, size=3000)
     members = noisy_members(y, [2, 0, 0, 0, 0, 0, 0, 0], rng)
     assert cross_fit(members, y, ["average", "greedy"]).best().learner == "greedy"
-    assert cross_fit(members, y, ["average", "greedy"], deadline=0).best().learner == "average"
+    assert cross_fit(members, y, ["average", "logistic"]).best().learner == "logistic"
+    assert cross_fit(members, y, ["average", "logistic"], deadline=0).best().learner == "average"
+    assert cross_fit(members, y, ["average", "greedy"], deadline=0).best().learner == "greedy"
 
 
 def test_calibration_undoes_overconfidence():
