@@ -1,6 +1,7 @@
 """Rows as learners read them: each role by its name, and the measurements through `take` alone."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -157,6 +158,11 @@ class Rows:
     def take(self, places: Places) -> Batch:
         places = places if isinstance(places, slice) else torch.as_tensor(places, device=self.device)
         return Batch(self.source.take(places), *(_taken(role, places) for role in self._roles))
+
+    def take_each(self, places: Tensor) -> Iterator[Batch]:
+        """A batch for each entry along the first axis. The small roles are gathered for them all at once."""
+        for own, *roles in zip(places, *(_taken(role, places) for role in self._roles), strict=True):
+            yield Batch(self.source.take(own), *roles)
 
     def reading(self, source: RowSource) -> "Rows":
         """The same rows, with other measurements."""

@@ -33,8 +33,7 @@ def batches(rows: Rows, feeds: Sequence[Feed], labelled: int, unlabelled: int) -
     ]
     while True:
         indices = np.stack([np.hstack([next(stream) for stream in member]) for member in streams], 1)
-        for step in torch.from_numpy(indices).to(rows.device):
-            yield rows.take(step)
+        yield from rows.take_each(torch.from_numpy(indices).to(rows.device))
 
 
 def _shuffled(pool: Indices, size: int, rng: np.random.Generator) -> Iterator[Indices]:
