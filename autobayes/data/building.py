@@ -67,7 +67,7 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     label, node_types = samples.column(roles.label)[0], _node_types(samples, roles)
     ignored, audit = [samples.column(name)[0] for name in roles.ignore], Audit(_kept(samples, roles))
     if isinstance(samples.x, pd.DataFrame):
-        samples = without_added_rows(samples, samples.labels(label).cells)
+        samples = without_added_rows(samples, samples.labels(label))
     task_type = choose_task(samples.labels(label), roles.task, find_metric(roles.metric) if roles.metric else None)
     if roles.window is not None:
         plan = Wanted(roles.window, roles.stride, [label, *node_types], [label] * task_type.flows, ignored)

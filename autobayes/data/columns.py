@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from autobayes.data.measurements import has_names
 from autobayes.data.schema import Column, Schema
 from autobayes.errors import InputError, listing
-from autobayes.parsing.cells import categorise, fold_name, text_of
+from autobayes.parsing.cells import categorise, fold_name, loose_key, text_of
 from autobayes.parsing.numbers import Mark, NumberFormat, holds_single_values, is_coarse, not_a_number, to_numbers
 
 MOST_CATEGORIES = 64
@@ -22,6 +22,7 @@ MOST_CATEGORIES = 64
 _ID_NAME = re.compile(r"(.*_)?(id|idx|index|row|no|nr)|unnamed.*")
 _HEAD = 50
 """Nearly every column shows what it is not in so many rows."""
+_COMPARED = 1000
 _CELLS_AT_ONCE = 2**22
 _FRACTIONS = NumberFormat(comma="decimal", fractions=True)
 _CONSTANT, _IDENTIFIER = "Left out as constant or empty", "Left out as an identifier, date or free text"
@@ -70,7 +71,9 @@ def _plain_measurements(frame: pd.DataFrame, reading: TableReading) -> dict[int,
     for target in reading.targets.values():
         codes = pd.factorize(target.iloc[:_HEAD])[0]
         _, first, place = np.unique(codes, return_index=True, return_inverse=True)
-        is_plain &= (np.abs(head - head[first[place]])[codes >= 0] > 0).any(0)
+        varies_within = (np.abs(head - head[first[place]])[codes >= 0] > 0).any(0)
+        numbers = to_numbers(target.iloc[:_HEAD], reading.decimal or ".")[0][:, None]
+        is_plain &= varies_within | (np.abs(head - numbers) > 1e-6 * np.abs(numbers)).any(0)
     if not len(positions := numeric[is_plain]):
         return {}
     largest, gaps = np.zeros(len(positions)), np.zeros(len(positions), bool)
@@ -103,7 +106,10 @@ def _is_copy(cells: "pd.Series[Any]", target: "pd.Series[Any]") -> bool:
                 return False
     if not known.any() or len(our_values) < 2:
         return False
-    return all(text_of(a).casefold() == text_of(b).casefold() for a, b in zip(our_values, their_values, strict=True))
+    ours_spelled, theirs_spelled = (
+        [loose_key(text_of(value).casefold()) for value in some[:_COMPARED]] for some in (our_values, their_values)
+    )
+    return ours_spelled == theirs_spelled
 
 
 def _judge(name: str, position: int, cells: "pd.Series[Any]", reading: TableReading) -> tuple[Column | None, str]:

@@ -1,7 +1,8 @@
 """Rows that a person added to a table, and that are no measurements: totals, means and closing remarks."""
 
+import functools
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,32 @@ from numpy.typing import NDArray
 from autobayes.data.samples import Samples
 from autobayes.errors import listing
 from autobayes.parsing.cells import MISSING, fold_name
-from autobayes.parsing.numbers import Mark, holds_single_values, to_numbers
+from autobayes.parsing.labels import LabelColumn
+from autobayes.parsing.numbers import DASHES, Mark, holds_single_values, to_numbers
 
 _TOTAL = re.compile(r"(?i)(.{0,40}\s)?((sub)?totals?|sums?|summe|gesamt|totale?)\b.{0,12}")
 _MEAN = re.compile(r"(?i)(mean|average|avg|mittelwert|moyenne)[.:]?")
 _STATISTIC = re.compile(r"(?i)(median|sd|std|stdev|min|max|count)[.:]?")
 _TAIL, _CHECKED_COLUMNS = 8, 16
+_Numbers = Callable[[int], NDArray[np.float64]]
+"""Gives a column by its position, and reads it only once."""
 
 
-def without_added_rows(samples: Samples, label: "pd.Series[Any]") -> Samples:
-    """For training, where the `label` tells them from data: theirs is missing, or no other row's."""
-    frame = pd.DataFrame(samples.x, copy=False)
+def without_added_rows(samples: Samples, labels: LabelColumn) -> Samples:
+    """For training, where the labels tell them from data: theirs is missing, or no other row's."""
+    frame, label = pd.DataFrame(samples.x, copy=False), labels.cells
+    if labels.has_fractions:  # Among numbers, a dash is no class.
+        label = label.mask(label.isin(DASHES))
     added, end = _subtotals_and_blanks(frame, label.isna().to_numpy()), len(frame)
     while end > max(1, len(frame) - _TAIL) and _is_missing_or_alone(label, end - 1):
         end -= 1
+    numbers = _numbers_of(frame, _mark(samples))
     for row in range(end, len(frame)):
         words = [*_own_words(frame, row), label.iloc[row]]
         is_named = _any_is(words, _TOTAL, _MEAN, _STATISTIC)
         added[row] |= (
             _remark_in(frame, row) is not None
-            or _adds_up(frame, row, _mark(samples), is_named=is_named)
+            or _adds_up(frame, row, _mark(samples), numbers, is_named=is_named)
             or (is_named and pd.isna(label.iloc[row]))
             or _any_is([label.iloc[row]], _TOTAL)
         )
@@ -45,6 +52,7 @@ def without_totals(samples: Samples, known: Collection[str], numeric: Iterable[s
     """
     frame, of_numbers = pd.DataFrame(samples.x, copy=False), set(map(fold_name, numeric))
     added, last, notes = np.zeros(len(frame), bool), len(frame) - 1, []
+    numbers = _numbers_of(frame, _mark(samples))
     for row in range(max(1, len(frame) - _TAIL), len(frame)):
         words = [word for word in _own_words(frame, row) if word.casefold() not in known]
         remark = _remark_in(frame, row)
@@ -53,10 +61,10 @@ def without_totals(samples: Samples, known: Collection[str], numeric: Iterable[s
         elif remark is not None and fold_name(frame.columns[remark]) in of_numbers:
             added[row] = " " in str(frame.iloc[row, remark])
         elif _any_is(words, _TOTAL, _MEAN):
-            added[row] = _adds_up(frame, row, _mark(samples), is_named=True)
+            added[row] = _adds_up(frame, row, _mark(samples), numbers, is_named=True)
             if not added[row] and _any_is(words, _TOTAL):
                 notes.append(f"Row {row + 1} calls itself a total. If it is one, ignore its prediction.")
-        elif row == last and _adds_up(frame, row, _mark(samples), is_named=False):
+        elif row == last and _adds_up(frame, row, _mark(samples), numbers, is_named=False):
             notes.append(f"Row {row + 1} holds the sums of the rows above it. Ignore its prediction.")
     return _left_out(samples, np.logical_and.accumulate(added[::-1])[::-1]).noting(*notes)
 
@@ -116,13 +124,17 @@ def _is_missing_or_alone(column: "pd.Series[Any]", row: int) -> bool:
     return bool(pd.isna(column.iloc[row]) or (column == column.iloc[row]).sum() == 1)
 
 
-def _adds_up(frame: pd.DataFrame, row: int, mark: Mark, *, is_named: bool) -> bool:
+def _numbers_of(frame: pd.DataFrame, mark: Mark) -> _Numbers:
+    return functools.cache(lambda position: to_numbers(frame.iloc[:, position], mark)[0])
+
+
+def _adds_up(frame: pd.DataFrame, row: int, mark: Mark, numbers: _Numbers, *, is_named: bool) -> bool:
     """Whether most of the row's numbers are the sums of those above or, in a row that says so, their means."""
     cells = frame.iloc[row].astype(object)
     own = to_numbers(cells.where(cells.map(pd.api.types.is_hashable)), mark)[0]
     hits, stands_out = [], False
     for position in np.flatnonzero(np.isfinite(own))[:_CHECKED_COLUMNS].tolist():
-        above = to_numbers(frame.iloc[:row, position], mark)[0]
+        above = numbers(position)[:row]
         if len(above := above[np.isfinite(above)]):
             wanted, rounding = [above.sum(), above.mean()] if is_named else above.sum(), min(0.51, 0.1 * above.std())
             hits.append(np.isclose(own[position], wanted, rtol=1e-6, atol=rounding).any())

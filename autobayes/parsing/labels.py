@@ -1,6 +1,6 @@
 """A column of labels or of a nuisance, in the user's own values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from autobayes.errors import InputError, listing
 from autobayes.parsing.cells import categorise
-from autobayes.parsing.numbers import Mark, NumberFormat, decimal_mark, not_a_number, settle_numbers, to_numbers
+from autobayes.parsing.numbers import Mark, NumberFormat, Parsed, decimal_mark, not_a_number, settle_numbers, to_numbers
 
 UNKNOWN = -1
 Codes = NDArray[np.int64]
@@ -26,6 +26,7 @@ class LabelColumn:
     """A text file has no types, so its labels may be given the type that they look like."""
     decimal: Mark | None = None
     """That file's decimal mark."""
+    _read: dict[NumberFormat, Parsed] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def format(self) -> NumberFormat:
@@ -45,7 +46,9 @@ class LabelColumn:
 
     def numbers(self, written: NumberFormat | None = None) -> NDArray[np.float64]:
         """NaN where a label is missing. Text and infinite values are refused."""
-        numbers, unreadable = (written or self.format).read(self.cells)
+        if (written := written or self.format) not in self._read:
+            self._read[written] = written.read(self.cells)
+        numbers, unreadable = self._read[written]
         if unreadable.any():
             raise not_a_number(self.name, self.cells, unreadable)
         if len(rows := np.flatnonzero(np.isinf(numbers))):

@@ -17,8 +17,8 @@ Meaning = Literal["decimal", "thousands"]
 Parsed = tuple[NDArray[np.float64], NDArray[np.bool_]]
 """Numbers, and which cells hold something that is neither a number nor missing."""
 
-_DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}")
-_MISSING_NUMBER = (*map(str.lower, MISSING), *_DASHES, ".", "none", "missing", "#div/0!", "#value!", "#num!")
+DASHES = ("-", "--", "---", "\N{EN DASH}", "\N{EM DASH}")
+_MISSING_NUMBER = (*map(str.lower, MISSING), *DASHES, ".", "none", "missing", "#div/0!", "#value!", "#num!")
 _ORNAMENTS = "[\\s'\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}$€£¥%]"
 _NUMBER = {
     mark: rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
@@ -77,7 +77,8 @@ class NumberFormat(BaseModel, frozen=True):
             return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(cells), bool)
         codes, uniques = pd.factorize(cells)
         values = pd.Series([*uniques, np.nan], dtype=object)
-        plain = np.array([isinstance(v, Real) or (isinstance(v, str) and self.is_decimal(".")) for v in values])
+        has_points = self.is_decimal(".")
+        plain = np.array([has_points if isinstance(v, str) else isinstance(v, Real) for v in values.to_numpy()])
         numbers = np.array(pd.to_numeric(values.where(plain), errors="coerce"), np.float64)
         unreadable = np.zeros(len(values), bool)
         if len(rest := np.flatnonzero(np.isnan(numbers[:-1]))):

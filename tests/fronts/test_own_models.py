@@ -249,3 +249,18 @@ def test_a_modules_plain_tensors_are_saved_and_a_change_in_its_code_is_refused(t
 def test_different_classes_of_one_name_are_refused():
     with pytest.raises(InputError, match="different classes of one name"):
         AutoBayesClassifier(members=[type("Net", (Small,), {}) for _ in range(2)]).fit(X, Y, S)
+
+
+def test_they_get_their_turn_where_graphs_are_screened(monkeypatch, tmp_path):
+    monkeypatch.setattr("autobayes.search.strategies._LARGE_IMAGE_SET", 1000)
+    (space := tmp_path / "s.yaml").write_text("settings: {length: 0.1, encoder.conv.channels: 8}")
+    y, s = np.arange(400) % 2, np.arange(400) // 20
+    x = np.random.default_rng(0).normal(y[:, None, None] * np.eye(8), 0.5)
+    model = AutoBayesClassifier(trials=7, space=space, members=[SVC(), Small]).fit(x, y, s)
+    trials = sorted(model.trials_, key=lambda trial: trial.id)
+    assert [(t.stage, t.model) for t in trials] == [
+        *(("full", name) for name in ("conv", "SVC", "Small")),
+        *[("screen", "")] * 2,
+        *[("full", "conv")] * 2,
+    ]
+    assert all(own.ensemble_gain.baseline > 0.9 for own in model.summary_.own_models)

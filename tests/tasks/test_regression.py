@@ -14,6 +14,7 @@ from sklearn import metrics
 import autobayes
 from autobayes import AutoBayesClassifier, AutoBayesRegressor, InputError, Regression
 from autobayes.data.building import Roles, build_dataset
+from autobayes.data.files import read_file
 from autobayes.data.samples import Samples
 from autobayes.evaluation.estimate import estimate
 from autobayes.tasks.objective import Objective
@@ -141,6 +142,18 @@ def test_fractions_mean_regression_and_whole_numbers_stay_classes_with_a_note():
 def test_a_column_that_is_the_label_in_other_units_is_flagged():
     notes = dataset(TABLE[["a", "b"]].assign(grams=Y / 1000), Y, s=S).notes
     assert [note for note in notes if note.startswith("Warning") and note.endswith("grams.")]
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [",.", ";,"])
+def test_a_copy_of_the_label_a_row_of_dashes_and_a_totals_row_are_left_out_of_a_file(tmp_path, separator, decimal):
+    table = TABLE.assign(again=TABLE["dose"])
+    table = pd.concat([table, table.sum().to_frame().T.assign(subject="Total")])
+    table.to_csv(path := tmp_path / "a.csv", sep=separator, decimal=decimal, float_format="%.4f", index=False)
+    header, rest = path.read_text().split("\n", 1)
+    path.write_text("\n".join([header, separator.join("-" * 3 + " " + "-" * 2), rest]))
+    data = build_dataset(read_file(path, ["dose", "subject"]), Roles("dose", ["subject"]))
+    assert list(data.schema.places) == ["a", "b", "c"]
+    np.testing.assert_allclose(data.given, TABLE["dose"], rtol=1e-12)
 
 
 def test_every_command_serves_a_number(cli, tmp_path, tiny_space):

@@ -1,6 +1,5 @@
 """A scikit-learn estimator or pipeline, fitted to each fold as it is."""
 
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -20,10 +19,10 @@ from autobayes.errors import InputError, listing
 from autobayes.graphs.blueprint import Design
 from autobayes.learners.choices import Choices, Chosen
 from autobayes.learners.fitting import Fitting
-from autobayes.learners.learner import Learner
 from autobayes.learners.models import Member
 from autobayes.learners.own.archives import from_tensor, to_tensor
 from autobayes.learners.own.given import find
+from autobayes.learners.own.learner import OwnLearner
 from autobayes.plugin import Text
 from autobayes.settings import Settings, searched
 from autobayes.tensors.moments import channel_moments
@@ -61,12 +60,9 @@ class _EstimatorMember(Member):
         return 0
 
 
-class OwnEstimator(Learner):
-    """It gets every labelled row, in the user's own units and labels."""
+class OwnEstimator(OwnLearner):
+    """It is fitted in the user's own units and labels."""
 
-    on_request = True
-    scaled = False
-    modalities = ("table", "signal", "image")
     settings_type = EstimatorSettings
     settings: EstimatorSettings
 
@@ -95,14 +91,6 @@ class OwnEstimator(Learner):
     @property
     def why_unexportable(self) -> str:
         return "it is a scikit-learn estimator"
-
-    @property
-    def runs_users_code(self) -> bool:
-        return True
-
-    @property
-    def most_rows(self) -> int:
-        return sys.maxsize
 
     def fit_folds(self, rows: Rows, pools: Sequence[Indices], fitting: Fitting) -> State:
         """One that never ends must leave some time to the trials after it."""

@@ -27,4 +27,6 @@ def imported(module: str, name: str) -> Any:
 
 def find(key: str) -> Any:
     """What was given under this key, or else what MODULE:NAME means."""
+    if not key:
+        raise InputError("The space asks for a model of your own, but none is given. Name one with --member.")
     return GIVEN[key] if key in GIVEN else imported(*key.partition(":")[::2])

@@ -1,6 +1,5 @@
 """A plain torch module, trained as the whole model."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from autobayes.features.scalers import Scaler
 from autobayes.graphs.blueprint import Design
 from autobayes.learners.choices import Choices, Chosen
 from autobayes.learners.fitting import Fitting
-from autobayes.learners.learner import Learner
 from autobayes.learners.models import Member, ParametricMember
+from autobayes.learners.own.learner import OwnLearner
 from autobayes.learners.own.plain import PlainModule, title_of
 from autobayes.plugin import Choice, Component, Range, Text
 from autobayes.settings import Settings, searched
@@ -76,12 +75,9 @@ class _ModuleMember(ParametricMember):
         return self.whole.label_scaler.inverse(super().predict(x))
 
 
-class OwnModule(Learner):
+class OwnModule(OwnLearner):
     """The module alone, on standardised channels, by AdamW."""
 
-    on_request = True
-    scaled = False
-    modalities = ("table", "signal", "image")
     settings_type = ModuleSettings
     settings: ModuleSettings
 
@@ -101,14 +97,6 @@ class OwnModule(Learner):
     @property
     def width(self) -> int:
         return 4 * super().width
-
-    @property
-    def runs_users_code(self) -> bool:
-        return True
-
-    @property
-    def most_rows(self) -> int:
-        return sys.maxsize
 
     def _whole(self, seed: int) -> _Whole:
         with initialising(seed):
