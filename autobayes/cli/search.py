@@ -64,7 +64,7 @@ def search(
     split: Annotated[str, Option(help="Hold out whole groups (group) or rows (random).")] = "group",
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     gpus_per_trial: Annotated[float, Option(help="1, or a fraction to share each GPU among trials.")] = 1.0,
-    ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="RunPath the trials on Ray Tune.")] = None,
+    ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="Run the trials on Ray Tune.")] = None,
     data_dir: DataDir = None,
     plugin: Plugins = None,
     as_json: Json = False,
