@@ -23,6 +23,10 @@ from .features.front_ends import FrontEnd as FrontEnd
 from .features.front_ends import register_adapter as register_adapter
 from .features.front_ends import register_front_end as register_front_end
 from .figures import Chart as Chart
+from .graphs.group_nodes import ConjugateNode as ConjugateNode
+from .graphs.group_nodes import GroupNode as GroupNode
+from .graphs.group_nodes import Support as Support
+from .graphs.group_nodes import TrainingGroups as TrainingGroups
 from .graphs.nodes import NodeType as NodeType
 from .graphs.nodes import register_node as register_node
 from .learners.fitting import Fitting as Fitting
@@ -56,6 +60,7 @@ from .plugin import Value as Value
 from .settings import Settings as Settings
 from .settings import searched as searched
 from .tasks.calibration import Calibration as Calibration
+from .tasks.chain import Chain as Chain
 from .tasks.classification.probabilities import ClassMetric as ClassMetric
 from .tasks.classification.task import Classification as Classification
 from .tasks.head import Head as Head
@@ -69,6 +74,9 @@ from .tasks.objective import Objective as Objective
 from .tasks.regression.task import Regression as Regression
 from .tasks.task import Task as Task
 from .tasks.task import register_task as register_task
+from .tensors.effects import covariance as covariance
+from .tensors.effects import effects_of as effects_of
+from .tensors.effects import towards_sphere as towards_sphere
 from .tensors.hardware import fast_precision as fast_precision
 from .tensors.moments import channel_moments as channel_moments
 from .tensors.moments import mean_where as mean_where

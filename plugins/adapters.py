@@ -1,4 +1,4 @@
-"""Three ways to adapt to a group from its unlabelled rows."""
+"""Infer a group's style from the moments of its rows."""
 
 from typing import ClassVar
 
@@ -26,10 +26,10 @@ class Standardise(Adapter):
 
 
 class Context(Adapter):
-    """Gives the group's mean to the graph as a node that only S points to, so the network learns the correction."""
+    """Appends the group's mean. No search uses it, but runs of format 2 may hold members that read it."""
 
+    tasks = ()
     modalities = ("table",)
-    adds_context = True
 
     def summarise(self, x: Tensor) -> Tensor:
         return channel_moments(x)[0]

@@ -42,7 +42,6 @@ portfolio:
   - {when: signal, encoder: eegnet, length: 0.4, smoothing: 0, optimizer.adamw.learning_rate: 0.005}
   - {when: table, learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7}
   - {encoder: dense, width: 128, depth: 2, length: 2, optimizer.adamw.learning_rate: 0.01}
-  - {when: adapt, graph: Cy, adapter: context, encoder: dense, width: 128, depth: 2, augmentation.offset: true}
   - {graph: B, width: 128, augmentation: {offset: true, offset.strength: 0.7}}
   - {graph: A-mix, encoder: dense, width: 128, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
   - {graph: Ez, latent: gaussian}

@@ -1,8 +1,8 @@
 """`autobayes search`."""
 
 import shlex
-import time
 from pathlib import Path
+from time import monotonic
 from typing import Annotated, Any, cast
 
 from typer import Argument, Option
@@ -27,6 +27,12 @@ def search(
         list[str] | None,
         Option(metavar="COL[:TYPE]", help="A column such as subject or site. The first one is held out."),
     ] = None,
+    time: Annotated[
+        str | None,
+        Option(
+            metavar="COL", help="The column that orders each group's rows, for smoothing and streams. Implies --adapt."
+        ),
+    ] = None,
     ignore: Annotated[list[str] | None, Option(metavar="COL", help="A column to leave out.")] = None,
     keep: Annotated[
         list[str] | None,
@@ -40,7 +46,7 @@ def search(
     rate: Annotated[float | None, Option(help="A signal's sampling rate in hertz, if the file lacks it.")] = None,
     modality: Annotated[str | None, Option(help="signal or image, where the shape leaves doubt.")] = None,
     adapt: Annotated[
-        bool, Option("--adapt", help="Also train models that adapt to a group's unlabelled rows.")
+        bool, Option("--adapt", help="Also search graphs over a group's rows, to adapt to a new one.")
     ] = False,
     budget: Annotated[str, Option(help="Wall-clock time for the whole command: 90s, 10m, 2h.")] = "10m",
     trials: Annotated[int | None, Option(help="Stop after this many trials.")] = None,
@@ -70,7 +76,7 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Search graphs, stack the best, and estimate the score on new groups. The same command resumes."""
-    started = time.monotonic()
+    started = monotonic()
     if (file is None) == (dataset is None):
         raise InputError("Give either a FILE with --label, or --dataset NAME. `autobayes datasets` lists the names.")
     if file and not label and file.suffix.lower() != ".npz":
@@ -107,6 +113,7 @@ def search(
         keep or (),
         task,
         settings.metric,
+        time,
     )
     home = file or dataset_folder(str(dataset), data_dir)
     with about(file):
@@ -134,7 +141,10 @@ def search(
             "--out",
             "predictions.csv",
         ]
-    following += ["--adapt-by", str(summary.nuisance)] * ("adapted" in predictor.manifest.ensembles)
+    if summary.of_rows:
+        following += ["--per", str(summary.nuisance)]
+    elif summary.adapted and summary.adapted.over_rowwise.verdict.endswith("helped"):
+        following += ["--adapt-by", str(summary.nuisance)]
     naming = [word for module in dict.fromkeys([*(plugin or ()), *homes]) for word in ("--plugin", module)]
     print()
     print_table(summary_lines(summary))

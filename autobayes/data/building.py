@@ -17,6 +17,7 @@ from autobayes.data.nuisances import encode_nuisance
 from autobayes.data.pixels import PixelScale
 from autobayes.data.samples import Samples, Spelling
 from autobayes.data.schema import Schema
+from autobayes.data.timeline import clock_of, sorted_samples, timeline_of, with_tick
 from autobayes.data.totals import without_added_rows
 from autobayes.errors import InputError, listing, nearest
 from autobayes.parsing.cells import find_column
@@ -48,6 +49,8 @@ class Roles:
     task: str | None = None
     metric: str | None = None
     """Where no task is named, this and the labels decide it."""
+    time: str | None = None
+    """The column that gives the order of each group's rows."""
 
     def __post_init__(self) -> None:
         if self.modality not in (None, "table", "signal", "image"):
@@ -69,8 +72,14 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     if isinstance(samples.x, pd.DataFrame):
         samples = without_added_rows(samples, samples.labels(label))
     task_type = choose_task(samples.labels(label), roles.task, find_metric(roles.metric) if roles.metric else None)
+    clock = None if roles.time is None else clock_of(samples, roles.time)
+    if clock and clock.name in (label, *node_types):
+        raise InputError(f"The column {clock.name!r} is given twice. The time needs its own.")
+    ignored += [clock.name] if clock and clock.name not in audit.keep else []
     if roles.window is not None:
-        plan = Wanted(roles.window, roles.stride, [label, *node_types], [label] * task_type.flows, ignored)
+        samples = sorted_samples(samples, clock, list(node_types)[:1]) if clock else samples
+        flowing, time = [label] * task_type.flows, clock.name if clock else None
+        plan = Wanted(roles.window, roles.stride, [label, *node_types], flowing, ignored, time)
         samples = planned_windows(samples, plan, audit)
     targets = {name: as_column(samples.column(name)[1], name, len(samples.x)) for name in (label, *node_types)}
     task = task_type.settle(labels := samples.labels(label))
@@ -91,11 +100,12 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     groups = nuisances[0].codes if nuisances else np.zeros_like(strata)
     # The clocks of a long table were sought before it was cut.
     schema, clock_notes = (schema, []) if samples.cut else audit.clocks(schema, x, groups, strata)
-    schema = schema.with_offsets_for(x)
+    clock = clock and with_tick(clock, samples, groups)
+    schema = schema.with_offsets_for(x).model_copy(update={"time": clock})
     parts, notes = _parts(roles.measurements, schema), [*notes, *samples.notes, *column_notes, *clock_notes]
-    data = audit.rows(
-        Dataset(schema.encode(x), y, task.given(labels, y), label, task, tuple(nuisances), schema, parts, tuple(notes))
-    )
+    roles_of_rows = y, task.given(labels, y), label, task, tuple(nuisances)
+    timeline = timeline_of(samples, clock, groups) if clock else None
+    data = audit.rows(Dataset(schema.encode(x), *roles_of_rows, schema, parts, tuple(notes), timeline))
     return replace(data, notes=(*data.notes, *task.notes(labels, data.y)))
 
 

@@ -54,7 +54,8 @@ def _by_position(samples: Samples, schema: Schema, targets: Sequence[str]) -> Sa
     if schema.named and samples.channels and x.ndim == 2:
         return replace(samples, x=pd.DataFrame(x, columns=list(samples.channels)), channels=())
     if isinstance(x, pd.DataFrame) and not schema.named and x.shape[1:] != schema.given_shape:
-        columns = dict(samples.column(name) for name in targets)  # They upset the match by position.
+        timed = [find_column(schema.time.name, samples.names)] if schema.time else []
+        columns = dict(samples.column(name) for name in (*targets, *timed) if name)  # They upset the match by position.
         return replace(samples, x=x.drop(columns=[n for n in columns if n in x]), columns=samples.columns | columns)
     return samples
 

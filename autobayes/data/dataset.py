@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from autobayes.data.nuisances import Nuisance
 from autobayes.data.schema import Schema
+from autobayes.data.timeline import Timeline
 from autobayes.parsing.labels import UNKNOWN, Codes
 from autobayes.tasks.metric import Labels
 from autobayes.tasks.task import Task
@@ -29,6 +30,7 @@ class Dataset:
     parts: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """Each measurement node's places along the second axis of `x`. Empty when X is one node."""
     notes: tuple[str, ...] = ()
+    timeline: Timeline | None = None
 
     @cached_property
     def strata(self) -> Codes:
@@ -39,15 +41,26 @@ class Dataset:
     def labelled(self) -> NDArray[np.bool_]:
         return np.asarray(self.strata != UNKNOWN)
 
+    @cached_property
+    def has_shared_label(self) -> bool:
+        """Whether the label belongs to the group: groups have several rows, and no group's labels differ."""
+        if not self.nuisances:
+            return False
+        known = self.labelled & (self.nuisances[0].codes != UNKNOWN)
+        y, (_, first, place) = self.y[known], np.unique(self.nuisances[0].codes[known], True, True)
+        return bool(len(y) >= 2 * len(first) and (y == y[first][place]).all())
+
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
         nuisances = tuple(replace(nuisance, codes=nuisance.codes[rows]) for nuisance in self.nuisances)
-        return replace(self, x=self.x[rows], y=self.y[rows], given=self.given[rows], nuisances=nuisances)
+        some = replace(self, x=self.x[rows], y=self.y[rows], given=self.given[rows], nuisances=nuisances)
+        return replace(some, timeline=self.timeline and self.timeline.take(rows))
 
     def fingerprint(self) -> dict[str, Any]:
         """What a search must find unchanged in order to resume."""
         return {
             "label": self.label,
             "task": self.task.name(),
+            "time": self.schema.time.name if self.schema.time else "no column",
             "nuisances": [f"{nuisance.name}:{nuisance.node_type}" for nuisance in self.nuisances],
             "measurements": {name: list(places) for name, places in self.parts.items()},
             "data": self.checksum((*self.task.model_dump().values(), list(self.schema.places), self.schema.rate)),

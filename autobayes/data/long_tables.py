@@ -33,6 +33,7 @@ class Wanted:
     may_flow: Collection[str] = ()
     """Those of the targets that can change within a window, as a number does and a class does not."""
     ignored: Collection[str] = ()
+    time: str | None = None
 
 
 def windows(
@@ -57,10 +58,11 @@ def planned_windows(samples: Samples, wanted: Wanted, audit: Audit) -> Samples:
     if length < 2 or stride < 1:
         raise InputError("The window must be at least 2 rows, and the stride at least 1.")
     markers = [name for name in samples.columns if any(p.fullmatch(fold_name(name)) for p in (_RECORDING, _TIME))]
+    markers += [wanted.time] if wanted.time else []
     mark = (samples.spelling or Spelling()).decimal
     table, formats = settle_numbers(long_table(samples, {*targets, *markers}), mark, targets)
     others = {str(name): cells for name, cells in table.items() if name not in targets}
-    timed = [name for name, cells in others.items() if _is_named_clock(name, cells)]
+    timed = [name for name, cells in others.items() if name == wanted.time or _is_named_clock(name, cells)]
     breaks = [n for n, cells in others.items() if n not in timed and _marks_recordings(n, cells, length, n in ignored)]
     flowing = [name for name in wanted.may_flow if changes_in(table, [name]).sum() * length >= len(table)]
     steady = [name for name in (*targets, *breaks) if name not in flowing]

@@ -46,7 +46,7 @@ class Column(BaseModel, frozen=True):
 
 
 class Clock(BaseModel, frozen=True):
-    """A column of a long table that tells the time, in its own units."""
+    """A column that tells the time, in its own units."""
 
     name: str
     format: NumberFormat = NumberFormat()
@@ -95,6 +95,8 @@ class Schema(BaseModel, frozen=True):
     unused_channels: tuple[int, ...] = ()
     windowing: Windowing | None = None
     pixels: PixelScale | None = None
+    time: Clock | None = None
+    """The column that the user named as the order of the rows."""
 
     @cached_property
     def text_columns(self) -> list[str]:

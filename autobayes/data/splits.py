@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from autobayes.data.dataset import Dataset
 from autobayes.errors import InputError
-from autobayes.parsing.labels import UNKNOWN
+from autobayes.parsing.labels import UNKNOWN, places_by
 
 Indices = NDArray[np.int64]
 SplitKind = Literal["group", "random"]
@@ -22,6 +23,7 @@ UNKNOWN_GROUP = -2
 
 _MOST_SCORED_ROWS = 40_000
 _MOST_SCORED_CELLS = 1_000_000
+_RUN_OF_ROWS = 300
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Split:
     """For each scored row, its group, or its own number when there are no groups."""
     description: str
     notes: tuple[str, ...] = ()
+    repeats: Indices | None = None
+    """Where the label belongs to the group: how often each row of the data counts, so that all groups count alike."""
 
     @property
     def n_folds(self) -> int:
@@ -47,7 +51,13 @@ class Split:
 
     def training_rows(self, fold: int, *, refit: bool = False) -> Indices:
         """A `refit` also trains on the rows of unknown group."""
-        return np.flatnonzero((self.fold != fold) & (refit | (self.fold != UNKNOWN_GROUP)))
+        rows = np.flatnonzero((self.fold != fold) & (refit | (self.fold != UNKNOWN_GROUP)))
+        return rows if self.repeats is None else rows.repeat(self.repeats[rows])
+
+    @cached_property
+    def counted(self) -> Indices:
+        """The places among the scored rows by which trials and stacks are judged."""
+        return np.arange(len(self.rows)).repeat(1 if self.repeats is None else self.repeats[self.rows])
 
     def held_out(self, fold: int) -> Indices:
         """The places, among the scored rows, of those that this fold holds out."""
@@ -102,7 +112,7 @@ def make_split(data: Dataset, kind: SplitKind, seed: int, *, holdout: bool = Fal
 
     most = min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // data.task.head.width)
     if len(rows) > most:
-        rows = np.sort(rng.choice(rows, most, replace=False))
+        rows = _sampled(data, rows, most, rng)
     block = dealt(rows, FOLDS) if holdout else np.unique(fold[rows], return_inverse=True)[1]
     if block.max() == 0:
         block = _deal(data.strata[rows], rows, FOLDS, rng)
@@ -122,7 +132,26 @@ def make_split(data: Dataset, kind: SplitKind, seed: int, *, holdout: bool = Fal
             else "No nuisance was given, so the split is stratified and the estimate is for rows like these."
         ]
     unit = groups.codes[rows] if groups else owner[rows]
-    return Split(fold, rows, block, unit, description, tuple(notes))
+    repeats = _evened(owner, data.labelled, rng) if grouped and data.has_shared_label else None
+    return Split(fold, rows, block, unit, description, tuple(notes), repeats)
+
+
+def _sampled(data: Dataset, rows: Indices, most: int, rng: np.random.Generator) -> Indices:
+    """Rows in time are drawn in runs, so that they keep their neighbours."""
+    if data.timeline is None:
+        return np.sort(rng.choice(rows, most, replace=False))
+    runs = np.array_split(data.timeline.ordered(rows), -(-len(rows) // _RUN_OF_ROWS))
+    return np.sort(np.concatenate([runs[i] for i in rng.permutation(len(runs))])[:most])
+
+
+def _evened(owner: Indices, labelled: NDArray[np.bool_], rng: np.random.Generator) -> Indices:
+    """For each row, its number of draws when every group is resampled to the mean size."""
+    repeats, rows = np.ones(len(owner), np.int64), np.flatnonzero(labelled & (owner != UNKNOWN))
+    groups = places_by(owner[rows])
+    for places in groups:
+        draws = np.resize(rng.permutation(len(places)), len(rows) // len(groups))
+        repeats[rows[places]] = np.bincount(draws, minlength=len(places))
+    return repeats
 
 
 def _deal(y: Indices, owner: Indices, hands: int, rng: np.random.Generator) -> Indices:
@@ -152,6 +181,11 @@ def _group_notes(data: Dataset, n_groups: int) -> list[str]:
         notes.append(f"With only {n_groups} groups there are {n_groups} folds, and the estimate is rough.")
     if n_groups > len(data.y) / 2:
         notes.append(f"Warning: most values of {groups.name} occur once, so this is no better than a random split.")
+    if data.has_shared_label:
+        notes.append(
+            f"Each {groups.name} has one {data.label}. So groups count alike in training, the estimate counts groups, "
+            f"and --per {groups.name} (predict_groups) gives one decision for each."
+        )
     notes += data.task.group_notes(data.y, groups.codes, groups.name)
     if unknown := int((groups.codes == UNKNOWN).sum()):
         notes.append(

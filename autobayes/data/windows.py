@@ -64,7 +64,7 @@ def cut_windows(samples: Samples, plan: Windowing, targets: Sequence[str]) -> Sa
             f"No window of {plan.length} rows fits: the longest unbroken stretch has {np.bincount(recording).max()}. "
             "Shorten --window, or sort the rows by group and then by time."
         )
-    numbers = table.index.to_numpy() + 1
+    numbers = samples.index.get("row", np.arange(1, len(samples.x) + 1))[table.index]
     cut = replace(
         samples,
         columns={name: table[name].iloc[starts + plan.length - 1] for name in names},

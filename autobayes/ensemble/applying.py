@@ -2,34 +2,38 @@
 
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from autobayes.data.files import read_file
 from autobayes.data.measurements import rows_of
 from autobayes.data.samples import Samples
 from autobayes.data.splits import Indices
+from autobayes.ensemble.adapting import adapted, require_adaptable, timeline_in
 from autobayes.ensemble.manifest import Manifest
 from autobayes.ensemble.predictor import Predictor
-from autobayes.errors import InputError
+from autobayes.errors import InputError, listing
 from autobayes.parsing.cells import categorise, find_column, id_key, id_sets
 from autobayes.parsing.labels import UNKNOWN, as_column, places_by
 
 
-def read_for(manifest: Manifest, path: Path, adapt_by: str | None = None) -> Samples:
-    return read_file(path, [*manifest.targets(adapt_by), *manifest.inputs.text_columns], manifest.inputs)
+def read_for(manifest: Manifest, path: Path, *by: str | None) -> Samples:
+    return read_file(path, [*manifest.targets(*by), *manifest.inputs.text_columns], manifest.inputs)
 
 
-def check_adaptable(manifest: Manifest, adapt_by: str | None) -> None:
-    if adapt_by and manifest.summary.adapted is None:
-        raise InputError("This run was searched without adaptation. Leave out --adapt-by, or search with --adapt.")
-    if adapt_by and find_column(adapt_by, [manifest.label]):
-        raise InputError(f"{adapt_by!r} is the label. Adapt by a column of groups, such as {manifest.nuisances[0]!r}.")
+def check_adaptable(manifest: Manifest, adapt_by: str | None, per: str | None = None) -> None:
+    if adapt_by:
+        require_adaptable(manifest)
+    for column in filter(None, (adapt_by, per)):
+        if find_column(column, [manifest.label]):
+            raise InputError(f"{column!r} is the label. Name a column of groups, such as a subject.")
 
 
 def adaptation_notes(manifest: Manifest, adapt_by: str | None) -> list[str]:
-    if adapt_by and "adapted" not in manifest.ensembles:
+    if adapt_by and not manifest.adapts:
         return ["Adapting did not help in the search, so these predictions are row-wise."]
     if adapt_by and not find_column(adapt_by, manifest.nuisances[:1]):
         return [f"Adapting to each {adapt_by}, though the search adapted to each {manifest.nuisances[0]}."]
@@ -41,11 +45,35 @@ def predictions(predictor: Predictor, samples: Samples, adapt_by: str | None = N
     if adapt_by is None:
         return predictor.predict(samples.x)
     groups, _ = groups_of(samples, adapt_by, predictor.manifest)
+    timeline = timeline_in(samples, predictor.manifest, groups)
     p = np.empty((len(samples.x), predictor.manifest.task.head.width), np.float32)
     for places in places_by(groups):
         rows = rows_of(samples.x, places)
-        p[places] = (predictor if groups[places[0]] == UNKNOWN else predictor.adapt(rows)).predict(rows)
+        is_group = groups[places[0]] != UNKNOWN and (x := predictor.encode(rows)).isfinite().any()
+        p[places] = (
+            adapted(predictor, x, None, timeline and timeline.take(places)) if is_group else predictor
+        ).predict(rows)
     return p
+
+
+class PerGroup(NamedTuple):
+    """One answer for each value of a column."""
+
+    column: str
+    names: list[str]
+    places: list[Indices]
+    """Each one's rows."""
+    p: NDArray[np.float32]
+
+
+def per_group(predictor: Predictor, samples: Samples, p: NDArray[np.float32], column: str) -> PerGroup:
+    """Pool the rows' predictions `p`. Groups come in the order of their first rows."""
+    (codes, names), name = groups_of(samples, column, predictor.manifest), samples.column(column)[0]
+    if len(lost := np.flatnonzero(codes == UNKNOWN)):
+        raise InputError(f"These rows have no {name!r}, so they belong to no group: {listing(lost + 1)}.")
+    places = sorted(places_by(codes), key=lambda rows: rows[0])
+    pooled = torch.stack([predictor.group_model.pooled(torch.from_numpy(p[rows])) for rows in places])
+    return PerGroup(name, [names[codes[rows[0]]] for rows in places], places, pooled.numpy())
 
 
 def groups_of(samples: Samples, column: str, manifest: Manifest) -> tuple[Indices, list[str]]:

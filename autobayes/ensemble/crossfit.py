@@ -62,6 +62,10 @@ class Ensemble:
     stack: Stack
 
     @property
+    def slots(self) -> tuple[int | None, ...]:
+        return tuple(trial if trial in self.shares else None for trial in self.trials)
+
+    @functools.cached_property
     def shares(self) -> dict[int, float]:
         """The trials that the stack reads, and how much each counts."""
         importances = self.stack.learner.importances()
@@ -81,12 +85,18 @@ class CrossFit:
         objective: Objective,
         learners: Sequence[str],
         deadline: float = math.inf,
+        counted: Indices | None = None,
+        size: int = SHORTLIST,
     ) -> None:
-        """Of the `learners`, those that are less simple than the first compete only if fitted by the deadline."""
+        """Of the `learners`, those that are less simple than the first compete only if fitted by the deadline.
+
+        `counted` are the rows that stacks are fitted to, and `size` is the most trials that one reads.
+        """
+        self.counted, self.size = np.arange(len(y)) if counted is None else counted, size
         self.trials, self.predictions = trials, predictions
         self.y, self.block, self.unit, self.objective = y, block, unit, objective
         self.blocks = range(block.max() + 1)
-        self._shuffled = np.random.default_rng(0).permutation(len(y))
+        self._shuffled = np.random.default_rng(0).permutation(self.counted)
         self.fit = functools.cache(self._fit)
         self._loss = functools.cache(self._block_loss)
         rivals = learners[1:] if len(self.blocks) > 2 and len(trials) > 1 else ()
@@ -125,14 +135,14 @@ class CrossFit:
         return self._shuffled[~np.isin(self.block[self._shuffled], list(without))][:_MOST_FITTED_ROWS]
 
     def _fit(self, learner: str, without: frozenset[int]) -> Ensemble:
-        trials, rows = shortlist(self.trials, without), self._rows(without)
+        trials, rows = shortlist(self.trials, without)[: self.size], self._rows(without)
         with initialising(0):
             stack = Stack(self.objective.task, learner, len(trials))
             stack.fit(self._posteriors(trials, rows), self.y[rows], self.unit[rows], self.objective)
         return Ensemble(learner, trials, stack)
 
     def _block_loss(self, learner: str, without: frozenset[int], block: int) -> float:
-        rows = np.flatnonzero(self.block == block)
+        rows = self.counted[self.block[self.counted] == block]
         return self.objective.loss(self.y[rows], self.predict(self.fit(learner, without), rows))
 
     def _fits_in_time(self, learner: str, deadline: float) -> bool:

@@ -11,8 +11,9 @@ from autobayes.data.conforming import conform
 from autobayes.data.samples import Samples
 from autobayes.data.schema import Schema
 from autobayes.data.source import Source
+from autobayes.data.timeline import has_time, sorted_samples
 from autobayes.evaluation.results import Summary
-from autobayes.groups.model import Refiner
+from autobayes.groups.saved import GroupSpec, TimePlan
 from autobayes.learners.learner import Recipe
 from autobayes.ood.scorer import OODSpec
 from autobayes.parsing.cells import find_column
@@ -43,18 +44,27 @@ class Manifest(BaseModel, frozen=True):
     members: dict[int, Recipe]
     ensembles: dict[Use, Lineup]
     ood: OODSpec
-    refiner: Refiner | None
+    groups: GroupSpec = GroupSpec()
     group_folds: tuple[int, ...]
     """For each training group, the fold that never saw it, or -1."""
     summary: Summary
     has_refits: bool = False
     """Whether the models that predict also trained on rows of unknown group."""
 
-    def targets(self, adapt_by: str | None = None) -> list[str]:
-        return [self.label, *self.nuisances, *([adapt_by] if adapt_by else [])]
+    @property
+    def adapts(self) -> bool:
+        """Whether any link across rows helped."""
+        return len(self.groups.blueprints) > 1 or self.groups.smoothing != TimePlan()
 
-    def conformed(self, samples: Samples, adapt_by: str | None = None) -> Samples:
-        return conform(samples, self.inputs, self.targets(adapt_by), self.task.words)
+    def targets(self, *by: str | None) -> list[str]:
+        """`by` are further columns of groups, where they are given."""
+        return [self.label, *self.nuisances, *filter(None, by)]
+
+    def conformed(self, samples: Samples, *by: str | None) -> Samples:
+        clock = self.inputs.time
+        if clock and self.inputs.windowing and samples.x.ndim == 2 and has_time(samples, clock.name):
+            samples = sorted_samples(samples, clock, [*self.nuisances[:1], *filter(None, by)])
+        return conform(samples, self.inputs, self.targets(*by), self.task.words)
 
     def labels_of(self, samples: Samples) -> tuple[Labels, NDArray[np.bool_]]:
         """The encoded labels, and which are known. None is, if the samples lack the column."""

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,10 @@ from autobayes.data.measurements import channels_first
 from autobayes.ensemble.manifest import Manifest, Use
 from autobayes.ensemble.stack import Stack
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
-from autobayes.errors import InputError
 from autobayes.features.cache import FeatureCache
-from autobayes.features.preprocessing import NO_GROUP, GroupSummary
-from autobayes.groups.model import Answers, GroupModel, GroupState
+from autobayes.groups.model import GroupModel
+from autobayes.groups.rows import GroupRows, Stacked
+from autobayes.groups.saved import GroupState
 from autobayes.learners.learner import FittedTrial
 from autobayes.ood.scorer import OODScorer
 from autobayes.tensors.hardware import cpu_workers, thread_pool
@@ -60,9 +60,14 @@ class Predictor:
         others = [self.members[t] for t in manifest.ensembles["rowwise"].slots if t is not None and t != spec.trial]
         return OODScorer(manifest.task, spec, state, tapped, others, self.sample.ood if self.sample else None)
 
-    @property
+    @cached_property
+    def ensembles(self) -> dict[Use, Stacked]:
+        return {use: Stacked(self.members, self.manifest.ensembles[use].slots, s) for use, s in self.stacks.items()}
+
+    @cached_property
     def group_model(self) -> GroupModel:
-        return GroupModel(self.manifest.task, self.manifest.refiner, self.weights.group_prior)
+        blueprints, moments = self.manifest.groups.blueprints, self.ensembles.get("adapted")
+        return GroupModel(self.manifest.task, blueprints, self.weights.group_prior, moments)
 
     @property
     def group(self) -> GroupState:
@@ -82,59 +87,44 @@ class Predictor:
 
     def predict(self, x: Any) -> NDArray[np.float32]:
         """(rows, columns) as the task has them, for measurements as users give them."""
-        return self.of_encoded(self.encode(x))
+        p, recording = self.of_encoded(rows := self.encode(x)), self.group.recording
+        return recording.recalled(rows, p) if recording else p
 
     def of_encoded(self, rows: Tensor, fold: int | None = None) -> NDArray[np.float32]:
         """The same for encoded rows, or else one fold's row-wise answers."""
 
         @torch.no_grad()
         def answer(stretch: Tensor) -> Tensor:
-            return self.forward(stretch) if fold is None else self._answers(stretch, {}).rowwise()[fold]
+            return (
+                self.forward(stretch)
+                if fold is None
+                else self.ensembles["rowwise"].predict(FeatureCache(stretch), {})[fold]
+            )
 
-        if len(stretches := self._stretches(rows)) == 1:
+        if len(stretches := self.stretches(rows)) == 1:
             return answer(rows).numpy()
         with thread_pool(min(len(stretches), cpu_workers())) as pool:
             return torch.cat(list(pool.map(answer, stretches))).numpy()
 
     def forward(self, rows: Tensor) -> Tensor:
         """It is all tensor arithmetic, so it can be exported."""
-        return self.group_model.predict(self._answers(rows, self.group.summaries), self.group)
+        if self.group.is_rowwise:
+            return self.ensembles["rowwise"].predict(FeatureCache(rows), {}).mean(0)
+        return self.group_model.predict(self.seen(rows), self.group)
 
-    @torch.no_grad()
-    def adapt(self, x: Any) -> "Predictor":
-        """A predictor for the one group that the unlabelled rows `x` come from."""
-        if self.manifest.summary.adapted is None:
-            raise InputError("This model was searched without adaptation. Search again with --adapt (adapt=True).")
-        rows, state = self.encode(x), _NO_GROUP
-        if "adapted" in self.manifest.ensembles:
-            support = FeatureCache(rows)
-            summaries = {trial: member.condition(support) for trial, member in self.members.items()}
-            state = self.group_model.condition(
-                Answers.in_stretches(lambda: (self._answers(s, summaries) for s in self._stretches(rows)))
-            )
+    def seen(self, x: Tensor) -> GroupRows:
+        """Encoded rows of one group, with all that the graphs over groups read of them."""
+        rows, trial = FeatureCache(x), self.manifest.groups.trial
+        features = None if trial is None else self.members[trial].features(rows)
+        z = self.weights.group_prior.projected(features, x.shape[0])
+        return GroupRows(rows, self.ensembles["rowwise"].predict(rows, {}), z)
+
+    def for_group(self, state: GroupState) -> "Predictor":
         adapted = replace(self, weights=self.weights.model_copy(update={"group": state}))
-        vars(adapted).update(members=self.members, stacks=self.stacks)
+        vars(adapted).update(members=self.members, stacks=self.stacks, group_model=self.group_model)
         return adapted
 
-    def _answers(self, x: Tensor, summaries: dict[int, GroupSummary]) -> Answers:
-        rows, known = FeatureCache(x), dict[int, Tensor]()
-
-        def stacked(use: Use) -> Tensor:
-            slots = self.manifest.ensembles[use].slots
-            for trial in (trial for trial in slots if trial is not None and trial not in known):
-                known[trial] = self.members[trial].predict(rows, summaries.get(trial, NO_GROUP))
-            like = next(iter(known.values()))
-            unread = torch.full_like(like, 1 / like.shape[-1])
-            inputs = torch.stack([unread if trial is None else known[trial] for trial in slots], 2)
-            return torch.unflatten(self.stacks[use](inputs.flatten(0, 1)), 0, (self.manifest.n_folds, -1))
-
-        def features() -> Tensor:
-            assert self.manifest.refiner
-            return self.members[self.manifest.refiner.trial].features(rows)
-
-        return Answers(partial(stacked, "rowwise"), partial(stacked, "adapted"), features, summaries)
-
-    def _stretches(self, rows: Tensor) -> tuple[Tensor, ...]:
+    def stretches(self, rows: Tensor) -> tuple[Tensor, ...]:
         manifest = self.manifest
         slots = max(len(lineup.slots) for lineup in manifest.ensembles.values())
         cells = max(math.prod(rows.shape[1:]), manifest.n_folds * slots * manifest.task.head.width)

@@ -4,7 +4,7 @@ import numpy as np
 
 from autobayes.data.conforming import remarks_on
 from autobayes.data.samples import Samples
-from autobayes.ensemble.applying import adaptation_notes, groups_of, predictions, training_places
+from autobayes.ensemble.applying import adaptation_notes, groups_of, per_group, predictions, training_places
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError, listing
 from autobayes.evaluation.estimate import estimate
@@ -14,9 +14,9 @@ from autobayes.parsing.labels import UNKNOWN
 from autobayes.tasks.objective import Objective
 
 
-def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None) -> Evaluation:
+def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None, per: str | None = None) -> Evaluation:
     manifest, notes = predictor.manifest, adaptation_notes(predictor.manifest, adapt_by)
-    samples = manifest.conformed(samples, adapt_by)
+    samples = manifest.conformed(samples, adapt_by, per)
     p = predictions(predictor, samples, adapt_by)
     notes += remarks_on(samples, manifest.inputs)
     column, (y, kept) = samples.labels(manifest.label), manifest.labels_of(samples)
@@ -31,7 +31,16 @@ def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None
         unit, groups = groups_of(samples, name, manifest)
         if seen := [groups[i] for i in np.flatnonzero(training_places(groups, manifest) != UNKNOWN)]:
             notes.append(f"Warning: the model was trained on {name} {listing(seen)}, so these are not new groups.")
-    scores = estimate(
-        Objective.of(manifest.task, manifest.summary.estimate.metric), y[kept], p[kept], unit[kept], groups
-    )
-    return Evaluation(**dict(scores), notes=tuple(notes))
+    objective, rows = Objective.of(manifest.task, manifest.summary.estimate.metric), np.flatnonzero(kept)
+    if per is None:
+        return Evaluation(**dict(estimate(objective, y[rows], p[rows], unit[rows], groups)), notes=tuple(notes))
+    pooled = per_group(predictor, samples, p, per)
+    labelled = {i: own[kept[own]] for i, own in enumerate(pooled.places) if kept[own].any()}
+    if mixed := [pooled.names[i] for i, own in labelled.items() if (y[own] != y[own[0]]).any()]:
+        raise InputError(
+            f"The rows of {pooled.column} {listing(mixed)} differ in their {column.name!r}, so one decision cannot be "
+            "right or wrong for them. Leave out --per."
+        )
+    rows = np.array([own[0] for own in labelled.values()])
+    scores = estimate(objective, y[rows], pooled.p[list(labelled)], unit[rows])
+    return Evaluation(**dict(scores), per=pooled.column, notes=tuple(notes))

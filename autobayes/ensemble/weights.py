@@ -4,7 +4,7 @@ from torch import Tensor
 
 from autobayes.ensemble.manifest import Use
 from autobayes.ensemble.probe import Probe
-from autobayes.groups.model import GroupPrior, GroupState
+from autobayes.groups.saved import GroupPrior, GroupState
 from autobayes.ood.scorer import OODSample, OODState
 from autobayes.tensors.state import Saved, State
 

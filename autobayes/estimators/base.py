@@ -3,11 +3,11 @@
 import copy
 import os
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -19,9 +19,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from autobayes.data.building import Roles, build_dataset
 from autobayes.data.epochs import as_samples
 from autobayes.data.measurements import Modality
+from autobayes.ensemble.adapting import adapted_to, require_adaptable
+from autobayes.ensemble.applying import per_group
 from autobayes.ensemble.predictor import Predictor
+from autobayes.ensemble.streaming import Stream
 from autobayes.errors import InputError
-from autobayes.estimators.inputs import name_of_values, nuisance_columns
+from autobayes.estimators.inputs import name_of_values, nuisance_columns, with_columns
 from autobayes.parsing.cells import find_column
 from autobayes.parsing.labels import LabelColumn, as_column
 from autobayes.report.text import summary_lines
@@ -51,7 +54,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
     latents : how many latent nodes the graphs may have, in place of the space's number.
     measurements : named groups of columns or channels, each to be its own node.
     keep : what the audit must leave as it is: clock columns, a nuisance whose ids stand as written, or "copies".
-    adapt : also train models that adapt to a group, for the method `adapt`.
+    adapt : also search graphs over a group's rows, for the method `adapt`.
     rate : a signal's sampling rate in hertz, if it is known.
     modality : "signal" or "image", where the shape of X leaves doubt.
     metric : what the search aims at. By default it is the task's first: "accuracy", or "rmse".
@@ -70,7 +73,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
     """
 
     task: ClassVar[str | None] = None
-    __metadata_request__fit = {"nuisance": True}
+    __metadata_request__fit = {"nuisance": True, "time": True}
 
     def __init__(
         self,
@@ -111,13 +114,14 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         self.out = out
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, nuisance: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, nuisance: Any = None, time: Any = None) -> Self:
         """Search on rows X, of shape (n, features), (n, channels, time) or images, or on MNE Epochs, with labels y.
 
         `nuisance` is one value a row; a data frame or dict of several, of which the first is held out; or
         the names of columns of X. A name may end in ":NODE_TYPE". None or NaN marks an unknown value.
+        `time` is one value a row, or the name of a column. It lets the order of a group's rows count as evidence.
         """
-        started = time.monotonic()
+        started = monotonic()
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
@@ -127,10 +131,8 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         samples = as_samples(X)
         label = y if isinstance(y, str) else name_of_values(y, "y", samples)
         nuisances, columns = nuisance_columns(nuisance, samples)
-        columns |= {} if isinstance(y, str) else {label: y}
-        x = samples.x
-        if isinstance(x, pd.DataFrame):
-            x = x.drop(columns=[name for name in columns if name in x.columns])
+        clock = time if time is None or isinstance(time, str) else name_of_values(time, "time", samples)
+        columns |= {label: y} | ({} if clock is None else {clock: time})
         keep = [self.keep] if isinstance(self.keep, str | int) else list(self.keep or ())
         roles = Roles(
             label,
@@ -142,8 +144,9 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
             keep=keep,
             task=self.task,
             metric=settings.metric,
+            time=clock,
         )
-        data = build_dataset(replace(samples, x=x, columns=samples.columns | columns), roles)
+        data = build_dataset(with_columns(samples, columns), roles)
 
         members = () if self.members is None else self.members
         scratch = None if self.out else tempfile.TemporaryDirectory(prefix="autobayes-")
@@ -207,16 +210,48 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
             )
         return x
 
-    def _adapted(self, X: Any) -> Self:
+    def predict_groups(self, X: Any, groups: Any) -> pd.DataFrame:
+        """One decision for each group, from all of its rows. `groups` is one value a row, or the name of a column."""
         check_is_fitted(self)
+        samples, manifest = as_samples(X), self.predictor_.manifest
+        name = groups if isinstance(groups, str) else name_of_values(groups, "group", samples)
+        samples = manifest.conformed(with_columns(samples, {name: groups}), name)
+        pooled = per_group(self.predictor_, samples, self.predictor_.predict(samples.x), name)
+        own = np.asarray(samples.column(name)[1])[[rows[0] for rows in pooled.places]]
+        decisions = manifest.task.columns(pooled.p) | {
+            "prediction": manifest.task.values(manifest.task.point(pooled.p))
+        }
+        return pd.DataFrame({pooled.column: own} | decisions | {"rows": list(map(len, pooled.places))})
+
+    def stream(self) -> Stream:
+        """For one group's rows as they arrive: `stream.update(row)` answers each from it and the earlier ones."""
+        check_is_fitted(self)
+        return Stream(self.predictor_)
+
+    def _adapted(self, X: Any, y: Any = None, time: Any = None) -> Self:
+        check_is_fitted(self)
+        manifest, samples = self.predictor_.manifest, as_samples(X)
+        require_adaptable(manifest)
+        if time is not None and manifest.inputs.time is None:
+            raise InputError("This model was searched without a time, so it cannot use one. Give `time` to `fit`.")
+        roles = {manifest.label: y} | ({manifest.inputs.time.name: time} if manifest.inputs.time else {})
+        columns = {
+            name: samples.column(v)[1] if isinstance(v, str) else v for name, v in roles.items() if v is not None
+        }
         adapted = copy.copy(self)
-        adapted.predictor_ = self.predictor_.adapt(self._measurements(X))
+        adapted.predictor_ = adapted_to(
+            self.predictor_, manifest.conformed(with_columns(samples, columns)), labelled=y is not None
+        )
         return adapted
 
     # `adapt` names both an option and a method. Reading the attribute gives the method; `get_params`, the option.
     @property
-    def adapt(self) -> Callable[[Any], Self]:
-        """`model.adapt(rows)` gives a new model for the one group that the unlabelled rows come from."""
+    def adapt(self) -> Callable[..., Self]:
+        """`model.adapt(X, y=None, time=None)` gives a new model for the one group that the rows come from.
+
+        `y` may label all of them or some, with None or NaN for the rest. With their `time`, the new model's answers
+        for these very rows also draw on their neighbours.
+        """
         return self._adapted
 
     @adapt.setter

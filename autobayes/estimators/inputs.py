@@ -1,6 +1,7 @@
 """From the arguments of `fit` to samples with named columns."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,3 +34,11 @@ def nuisance_columns(nuisance: Any, samples: Samples) -> tuple[list[str], dict[s
         }
     specs = {str(name): values for name, values in nuisance.items()}
     return list(specs), {spec.partition(":")[0]: values for spec, values in specs.items()}
+
+
+def with_columns(samples: Samples, columns: Mapping[str, Any]) -> Samples:
+    """With these values in place of any columns of their names. A string names a column that is there already."""
+    x, columns = samples.x, {name: values for name, values in columns.items() if not isinstance(values, str)}
+    if isinstance(x, pd.DataFrame):
+        x = x.drop(columns=[name for name in columns if name in x.columns])
+    return replace(samples, x=x, columns=samples.columns | columns)

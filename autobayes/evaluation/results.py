@@ -77,7 +77,7 @@ class Gain(BaseModel, frozen=True):
     gain: float
     interval: Interval | None
     verdict: Literal["helped", "probably helped", "did not matter", "hurt"]
-    """Only adapting "probably helped": its interval holds zero, but it won across the folds and is used."""
+    """Only adapting "probably helped": its interval holds zero, but some of its graphs won across the groups."""
 
 
 class RandomSplitGap(BaseModel, frozen=True):
@@ -103,17 +103,45 @@ class OwnModelResult(BaseModel, frozen=True):
     """The ensemble against it. The baseline is the model's own score."""
 
 
+class Expectation(BaseModel, frozen=True):
+    """The score, by the search's metric, after one kind and amount of calibration, on held-out groups."""
+
+    scenario: str
+    kind: Literal["unlabelled", "labelled", "awkward", "in time"]
+    rows: int
+    """In a typical group's support."""
+    groups: int
+    score: float | None
+    rowwise: float | None
+    """On the same rows."""
+
+
+class Finding(BaseModel, frozen=True):
+    """A link across rows without which the best graph was clearly worse."""
+
+    link: str
+    """A group node's name, or the lag Y>Y or style>style."""
+    meaning: str
+    """As in "the groups differ in style"."""
+
+
 class Adaptation(BaseModel, frozen=True):
-    """What to expect after adapting to all the unlabelled rows of a new group."""
+    """What to expect after adapting to a new group. The estimate is for all of its rows, without labels."""
 
     estimate: Estimate
     over_rowwise: Gain
     members: tuple[MemberSummary, ...]
-    """Empty unless adapting helped, or probably did. Otherwise it leaves predictions as they are."""
+    """Of the ensemble that reads a group's moments, if a graph in use does."""
+    graphs: tuple[str, ...] = ()
+    """Those with links across rows that are in use. With none, adapting leaves predictions as they are."""
+    curve: tuple[Expectation, ...] = ()
+    findings: tuple[Finding, ...] = ()
 
 
 class Summary(BaseModel, frozen=True):
     estimate: Estimate
+    of_rows: Estimate | None = None
+    """Where the label belongs to the group, `estimate` counts groups, and this is for single rows."""
     over_guessing: Gain | None = None
     over_model_a: Gain | None
     """None when there was nothing to compare: only model A finished, or it never did."""
@@ -141,4 +169,6 @@ class Summary(BaseModel, frozen=True):
 
 
 class Evaluation(Estimate, frozen=True):
+    per: str | None = None
+    """The column whose groups were each decided once, and count as its rows."""
     notes: tuple[str, ...] = ()

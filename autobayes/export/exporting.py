@@ -74,12 +74,8 @@ def export(predictor: Predictor, samples: Samples | None, *, distill: bool) -> t
 
 def _in_use(predictor: Predictor) -> list[int]:
     """The trials that its predictions come from."""
-    manifest = predictor.manifest
-    return (
-        list(manifest.members)
-        if predictor.group.trust
-        else [t for t in manifest.ensembles["rowwise"].slots if t is not None]
-    )
+    adapted = (trial for own in predictor.group.summaries.values() for trial in own)
+    return list(dict.fromkeys([*predictor.ensembles["rowwise"].trials, *adapted]))
 
 
 def _title(predictor: Predictor, trial: int) -> str:
@@ -106,8 +102,10 @@ def _refuse_known_obstacles(predictor: Predictor) -> None:
 def _culprit(predictor: Predictor, checked: np.ndarray) -> str:
     """The first member that fails on its own, if any does."""
 
+    summaries = {trial: s for own in predictor.group.summaries.values() for trial, s in own.items()}
+
     def alone(trial: int, x: Tensor) -> Tensor:
-        return predictor.members[trial].predict(FeatureCache(x), predictor.group.summaries.get(trial, NO_GROUP)).mean(0)
+        return predictor.members[trial].predict(FeatureCache(x), summaries.get(trial, NO_GROUP)).mean(0)
 
     for trial in _in_use(predictor):
         try:

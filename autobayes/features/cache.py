@@ -73,6 +73,10 @@ class FeatureCache:
         """Anything else that belongs to these rows."""
         return self._store.get(key, compute)
 
+    def part(self, places: Tensor) -> "FeatureCache":
+        """Some of the rows, which share what does not depend on their group."""
+        return _Part(self, places)
+
     def by_group(self, function: Callable[["FeatureCache"], Tensor], pace: Pace = unhurried) -> Tensor:
         """A function of each group's rows, put back in the order of them all."""
         assert self.groups is not None
@@ -81,7 +85,22 @@ class FeatureCache:
         return _gathered(groups, lambda i: function(_Group(self, i, groups[i], shared, pace)), pace)
 
 
-class _Group(FeatureCache):
+class _Part(FeatureCache):
+    def __init__(self, whole: FeatureCache, places: Tensor) -> None:
+        self.whole, self.places, self._store = whole, places, _Store(_CACHE_BYTES)
+
+    @cached_property
+    def x(self) -> Tensor:
+        return self.whole.source.take(self.places)
+
+    def part(self, places: Tensor) -> FeatureCache:
+        return _Part(self.whole, self.places[places])
+
+    def of_rows(self, key: Hashable, function: RowFunction, pace: Pace = unhurried) -> Tensor:
+        return self.whole.of_rows(key, function)[self.places]
+
+
+class _Group(_Part):
     """One group's share of a cache."""
 
     def __init__(
@@ -89,10 +108,6 @@ class _Group(FeatureCache):
     ) -> None:
         """`shared` holds what all the groups read, which the cache could drop between one group and the next."""
         self.whole, self.number, self.places, self.shared, self.pace = whole, number, places, shared, pace
-
-    @cached_property
-    def x(self) -> Tensor:
-        return self.whole.source.take(self.places)
 
     def of_rows(self, key: Hashable, function: RowFunction, pace: Pace = unhurried) -> Tensor:
         if key not in self.shared:

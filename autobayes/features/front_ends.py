@@ -37,8 +37,6 @@ class Adapter(Plugin, ABC):
     """Of what it reads, which after a front end is a table."""
     stage: ClassVar[Literal["alignment", "adapter"]] = "adapter"
     """An alignment comes before the front ends, and an adapter after them."""
-    adds_context: ClassVar[bool] = False
-    """Whether `apply` appends columns, which then form a node of the graph."""
 
     @abstractmethod
     def summarise(self, x: Tensor) -> Tensor:

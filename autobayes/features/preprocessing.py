@@ -64,9 +64,6 @@ class Preprocessing(Settings, frozen=True):
         if parts and self.front_ends:
             widths = [sum(f.shape[1] for f in self._features(rows, summary.alignment, part)) for part in parts]
             parts = tuple(tuple(places.tolist()) for places in torch.arange(sum(widths)).split(widths))
-        if self.adapter and ADAPTERS.get(self.adapter.name).adds_context:
-            own = self._unadapted(rows, summary.alignment).shape[1]
-            parts = (*(parts or [tuple(range(own))]), tuple(range(own, row[0])))
         return raw.model_copy(update={"row": tuple(row), "parts": parts})
 
     def require_plugins(self) -> None:

@@ -23,6 +23,15 @@ def is_latent(node: str) -> bool:
     return node[0] == "Z"
 
 
+def pgmpy_dag(nodes: Iterable[str], edges: Iterable[Edge]) -> Any:
+    from pgmpy.base import DAG  # Takes seconds, and prediction never needs it.
+
+    dag = DAG()
+    dag.add_nodes_from(nodes)
+    dag.add_edges_from(edges)
+    return dag
+
+
 def _names(letter: str, count: int) -> tuple[str, ...]:
     return (letter,) if count == 1 else tuple(f"{letter}{i + 1}" for i in range(count))
 
@@ -103,12 +112,7 @@ class BayesianGraph:
 
     @functools.cached_property
     def _dag(self) -> Any:
-        from pgmpy.base import DAG  # Takes seconds, and prediction never needs it.
-
-        dag = DAG()
-        dag.add_nodes_from(self.variables.nodes)
-        dag.add_edges_from(self.edges)
-        return dag
+        return pgmpy_dag(self.variables.nodes, self.edges)
 
     def __str__(self) -> str:
         return " ".join(f"{parent}>{child}" for parent, child in self.edges)

@@ -82,6 +82,8 @@ class Design:
     graph: BayesianGraph
     order: Order
     learned_priors: bool = False
+    shared_label: bool = False
+    """Whether Y lies on the plate of the first nuisance, whose value then tells it."""
 
     @functools.cached_property
     def blueprint(self) -> Blueprint:
@@ -100,13 +102,17 @@ class Design:
         # A nuisance inferred from the label alone is the class mix, which is counted rather than learned.
         live -= {s for s in variables.nuisances if s not in read and Factor((s,), (LABEL,)) in inference}
         inference = [factor for factor in inference if factor.nodes[0] in live]
+        mixes = [s for s in variables.nuisances if (LABEL, s) in graph.edges]
+        if self.shared_label:  # No latent can keep the label and lose the group, and a group's mix is its label.
+            graph = BayesianGraph(variables, (*graph.edges, (LABEL, variables.nuisances[0])))
+            mixes = [s for s in mixes if s != variables.nuisances[0]]
         return Blueprint(
             variables,
             inference=tuple(inference),
             decoders=tuple(f for f in decoders if any(is_latent(u) and u in live for u in f.inputs)),
             priors=tuple(f for f in priors if f.inputs and f.nodes[0] in live),
             critics=_critics(graph, inference, live),
-            class_mix=next((s for s in variables.nuisances if (LABEL, s) in graph.edges), None),
+            class_mix=next(iter(mixes), None),
         )
 
     def __str__(self) -> str:

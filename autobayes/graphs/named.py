@@ -30,7 +30,7 @@ _MODELS = {
     "Ks": ("S>Z1 Z1>X Y>Z2 Z2>X Z1>Z2", "S,Z1,Z2,Y"),
     # The graph of DA-cAE: J with a conditioned decoder and one encoder for both latents.
     "DA": ("S>Z1 Z1>X Y>Z2 Z2>X S>X", "Z1+Z2,S,Y"),
-    # C with the label inferred first, so that the classifier itself reads a context node.
+    # C with the label inferred first.
     "Cy": ("Y>X S>X", "Z,Y,S"),
     # A and B for groups that differ in their class mix.
     "A-mix": ("Y>X Y>S", "Z,Y,S"),

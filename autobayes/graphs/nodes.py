@@ -1,6 +1,7 @@
 """The contract for a kind of variable."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -8,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from autobayes.graphs.group_nodes import GROUP_NODES, GroupNode
 from autobayes.plugin import Plugin
-from autobayes.registry import Registry
+from autobayes.registry import C, Registry
 
 Role = Literal["latent", "nuisance"]
 
@@ -70,4 +72,8 @@ class NodeType(Plugin, ABC):
 
 
 NODES: Registry[NodeType] = Registry("node", NodeType)
-register_node = NODES.register
+
+
+def register_node(name: str) -> Callable[[C], C]:
+    """A class decorator that adds a `NodeType` or a `GroupNode` under `name`."""
+    return lambda cls: (GROUP_NODES if issubclass(cls, GroupNode) else NODES).register(name)(cls)

@@ -1,97 +1,117 @@
 """Condition on some rows of a group, then predict any of its rows. Validation and serving both come this way."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
-from pydantic import BaseModel
 from torch import Tensor
 
-from autobayes.features.preprocessing import GroupSummary
-from autobayes.groups.trust import FEWEST_ROWS, fit_trust, trust
-from autobayes.parsing.labels import Codes
-from autobayes.tasks.metric import Labels, Predictions
+from autobayes.graphs.group_nodes import GROUP_NODES, GroupNode, Support
+from autobayes.graphs.plates import SHARED_LABEL, Ensemble, GroupBlueprint
+from autobayes.groups.gate import SupportFacts
+from autobayes.groups.rows import Evidence, GivenLabels, GroupRows, Stacked, Summaries
+from autobayes.groups.saved import GroupPrior, GroupState, Posteriors
 from autobayes.tasks.task import Task
-from autobayes.tensors.state import Saved, State
 
-
-@dataclass(frozen=True)
-class Answers:
-    """What the ensembles make of some rows of one group. Each is computed only if it is needed."""
-
-    rowwise: Callable[[], Tensor]
-    """(folds, rows, columns)."""
-    adapted: Callable[[], Tensor]
-    """The same, with every member conditioned on the group."""
-    features: Callable[[], Tensor]
-    """Of the refiner's member."""
-    summaries: dict[int, GroupSummary] = field(default_factory=dict)
-    """What the members were conditioned on. In validation they were so in their trials, whose answers are stored."""
-
-    @classmethod
-    def in_stretches(cls, stretches: Callable[[], Iterable["Answers"]]) -> "Answers":
-        """Of many rows, which are answered a stretch at a time."""
-        return cls(
-            lambda: torch.cat([each.rowwise() for each in stretches()], 1),
-            lambda: torch.cat([each.adapted() for each in stretches()], 1),
-            lambda: torch.cat([each.features() for each in stretches()]),
-            next(iter(stretches())).summaries,
-        )
-
-
-class GroupPrior(Saved, frozen=True):
-    """What the training groups taught."""
-
-    trust: Tensor | None = None
-    """Without these coefficients, any support is trusted fully."""
-    mix: Tensor | None = None
-
-
-class GroupState(Saved, frozen=True):
-    """All that is kept of one group's rows."""
-
-    trust: float = 0.0
-    """The adapted ensemble's share of each prediction."""
-    summaries: dict[int, GroupSummary] = {}
-    """Each member's, by its trial."""
-    refinement: State | None = None
-
-
-class Refiner(BaseModel, frozen=True):
-    trial: int
-    """The member in whose features a group's rows are refined."""
-    balance: float
+_ROUNDS = 5
+_IMAGINED_ROWS = 2
+"""Of each class, so that a lone row, which may be a mistake, does not stand for a whole class."""
 
 
 @dataclass(frozen=True)
 class GroupModel:
     task: Task
-    refiner: Refiner | None
+    blueprints: tuple[GroupBlueprint, ...]
+    """The first has no link across rows."""
     prior: GroupPrior
+    moments: Stacked | None = None
+    """The ensemble whose members read a group's moments."""
 
-    @classmethod
-    def fit(cls, task: Task, refiner: Refiner | None, y: Labels) -> "GroupModel":
-        mix = task.refining.usual_mix(y, task.size) if task.refining and refiner else None
-        return cls(task, refiner, GroupPrior(mix=mix))
+    @cached_property
+    def nodes(self) -> dict[str, GroupNode]:
+        names = {*self.prior.nodes, *(name for blueprint in self.blueprints for name in blueprint.nodes)}
+        return {name: GROUP_NODES.get(name)(self.task) for name in names}
 
-    def wary(self, p: Predictions, y: Labels, groups: Codes) -> "GroupModel":
-        """One that has learned, from held-out groups' row-wise predictions, which supports to trust."""
-        return replace(self, prior=GroupPrior(trust=fit_trust(self.task, p, y, groups), mix=self.prior.mix))
+    # One group.
 
-    def condition(self, support: Answers) -> GroupState:
-        share = 1.0 if self.prior.trust is None else trust(self.task, self.prior.trust, support.rowwise())
-        state = GroupState(trust=share, summaries=support.summaries)
-        if not (share and self.refiner) or len(p := support.adapted().mean(0)) < FEWEST_ROWS:
-            return state
-        assert self.task.refining and self.prior.mix is not None
-        refinement = self.task.refining.fit(support.features(), p, self.prior.mix, self.refiner.balance)
-        return state.model_copy(update={"refinement": refinement})
+    def condition(self, support: GroupRows, labels: GivenLabels) -> GroupState:
+        if not (gate := self.prior.gate):
+            return GroupState()
+        (weights,) = gate.weights(self.facts(support, labels, gate.usual))
+        used = {i: self.blueprints[i] for i in weights.nonzero()[:, 0].tolist()}
+        summaries = self.summaries(support, labels, gate.usual, {blueprint.ensemble for blueprint in used.values()})
+        evidence = self.evidence(support, summaries)
+        posteriors = {i: self.infer(blueprint, evidence, labels) for i, blueprint in used.items()}
+        return GroupState(weights={i: float(weights[i]) for i in used}, summaries=summaries, posteriors=posteriors)
 
-    def predict(self, rows: Answers, state: GroupState) -> Tensor:
+    def predict(self, rows: GroupRows, state: GroupState) -> Tensor:
         """(rows, columns). Given the state, each row is predicted on its own."""
-        if not state.trust:
-            return rows.rowwise().mean(0)
-        adapted = rows.adapted().mean(0)
-        if self.task.refining and state.refinement:
-            adapted = self.task.refining.apply(rows.features(), adapted, state.refinement)
-        return rows.rowwise().mean(0).lerp(adapted, state.trust)
+        evidence = self.evidence(rows, state.summaries)
+        each = (
+            w * self.answer(self.blueprints[i], state.posteriors.get(i, {}), evidence) for i, w in state.weights.items()
+        )
+        return torch.cat(list(each)).sum(0)
+
+    def pooled(self, p: Tensor) -> Tensor:
+        """One answer for a whole group, from those for its rows: their mean, unless the label belongs to the group."""
+        if SHARED_LABEL not in self.prior.nodes:
+            return p.mean(0)
+        blueprint, evidence = GroupBlueprint(nodes=(SHARED_LABEL,)), Evidence(p[None, :, :0], {"rowwise": p[None]})
+        no_labels = GivenLabels.of(self.task.head.expected(p), torch.zeros(len(p), dtype=torch.bool))
+        return self.answer(blueprint, self.infer(blueprint, evidence, no_labels), evidence)[0, 0]
+
+    def facts(self, support: GroupRows, labels: GivenLabels, usual: Tensor) -> SupportFacts:
+        breadth = self.prior.projection.breadth(support.z) if self.prior.projection else [0.0, 0.0]
+        return SupportFacts.of(self.task, usual, support.rowwise, breadth, labels)
+
+    def summaries(
+        self, support: GroupRows, labels: GivenLabels, usual: Tensor, ensembles: Collection[Ensemble]
+    ) -> dict[Ensemble, Summaries]:
+        """The moments of the support, for those of the ensembles that read them."""
+        found: dict[Ensemble, Summaries] = {}
+        if self.moments and "moments" in ensembles:
+            found["moments"] = self.moments.condition(support.cache)
+        if self.moments and "resampled" in ensembles:
+            classes = labels.over(support.rowwise.mean(0, keepdim=True))[0].argmax(1)
+            found["resampled"] = self.moments.condition(support.cache.part(_at_mix(classes, usual)))
+        return found
+
+    def evidence(self, rows: GroupRows, summaries: dict[Ensemble, Summaries]) -> Evidence:
+        answers: dict[Ensemble, Tensor] = {"rowwise": rows.rowwise}
+        if self.moments:
+            answers |= {name: self.moments.predict(rows.cache, own) for name, own in summaries.items()}
+        return Evidence(rows.z[None], {name: p.mean(0, keepdim=True) for name, p in answers.items()})
+
+    # Any number of groups at once.
+
+    def infer(self, blueprint: GroupBlueprint, support: Evidence, labels: GivenLabels) -> Posteriors:
+        """Variational EM: the nodes given the beliefs about the labels, and those beliefs given the nodes."""
+        start, posteriors = self.task.logits(support.answers[blueprint.ensemble]), Posteriors()
+        logits, nothing_to_infer = start, torch.equal(labels.given, labels.weight)
+        for _ in range(1 if nothing_to_infer or not blueprint.nodes else _ROUNDS):
+            beliefs, logits = labels.over(self.task.head.expected(self.task.calibration_type.unlink(logits))), start
+            for name in blueprint.nodes:
+                node, known = self.nodes[name], Support(support.z, logits, beliefs, labels.weight, labels.given)
+                posteriors[name] = node.condition(self.prior.nodes.get(name, {}), known)
+                logits = node.update(posteriors[name], support.z, logits)
+        return posteriors
+
+    def answer(self, blueprint: GroupBlueprint, posteriors: Posteriors, rows: Evidence) -> Tensor:
+        """(groups, rows, columns)."""
+        if not blueprint.nodes:
+            return rows.answers[blueprint.ensemble]
+        logits = self.task.logits(rows.answers[blueprint.ensemble])
+        for name in blueprint.nodes:
+            logits = self.nodes[name].update(posteriors[name], rows.z, logits)
+        return self.task.calibration_type.unlink(logits)
+
+
+def _at_mix(classes: Tensor, usual: Tensor) -> Tensor:
+    """As many places as there are rows, drawn systematically so that the classes that occur have their usual shares."""
+    ends = (usual / (classes.bincount(minlength=len(usual)) + _IMAGINED_ROWS))[classes].cumsum(0)
+    return torch.searchsorted(ends, (torch.arange(len(ends)) + 0.5) * ends[-1] / len(ends))
+
+
+def needs_labels(links: Iterable[str]) -> bool:
+    return any(GROUP_NODES.get(link).needs_labels for link in links)

@@ -28,13 +28,23 @@ class DataProfile:
     """The names of an encoded table's columns, if the user's had any."""
     gpu_bytes: int = 0
     """The memory that one trial has on its GPU, if it has one."""
+    shared_label: bool = False
+    """Whether the label belongs to the group."""
 
     @classmethod
     def of(cls, data: Dataset, shapes: Shapes, gpu_bytes: int = 0) -> "DataProfile":
         labelled, schema = int(data.labelled.sum()), data.schema
         columns = tuple(schema.encoded_columns) if schema.named else ()
         return cls(
-            data.task, schema.modality, shapes, labelled, labelled < len(data.y), schema.rate, columns, gpu_bytes
+            data.task,
+            schema.modality,
+            shapes,
+            labelled,
+            labelled < len(data.y),
+            schema.rate,
+            columns,
+            gpu_bytes,
+            data.has_shared_label,
         )
 
 
@@ -68,7 +78,7 @@ class Choices(Protocol):
     def read_as(self, modalities: Collection[Modality]) -> Modality:
         """What a model for these is given: the front ends' features, if there are any and it can read a table."""
 
-    def preprocessing(self, modality: Modality, *, may_add_context: bool = False) -> Preprocessing: ...
+    def preprocessing(self, modality: Modality) -> Preprocessing: ...
 
     def shapes(self, preprocessing: Preprocessing) -> Shapes: ...
 
@@ -77,8 +87,6 @@ class Chosen(NamedTuple):
     settings: Settings
     preprocessing: Preprocessing
     design: Design
-    extended: Design | None = None
-    """What is compiled, if the preprocessing adds a node to the design."""
 
 
 def asks_for_training(limits: Hyperparameters) -> bool:

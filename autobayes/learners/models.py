@@ -40,10 +40,7 @@ class Member(ABC):
         """
 
     def logits(self, task: Task) -> Logits:
-        link, admitted = task.calibration_type.link, task.calibration_type.admitted
-        return Logits(
-            lambda x: link(admitted(self.predict(x))), task.calibration_type(task.head.width), task.head.width
-        )
+        return Logits(lambda x: task.logits(self.predict(x)), task.calibration_type.unlink, task.head.width)
 
     @property
     def size(self) -> int:

@@ -13,9 +13,10 @@ from autobayes.ensemble.manifest import Lineup, Manifest, Use
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.probe import take_probe
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
-from autobayes.groups.model import GroupModel, GroupPrior
+from autobayes.groups.saved import GroupPrior, GroupSpec
 from autobayes.ood.fitting import Scored, fit_ood
-from autobayes.search.adaptation import choose_adapting
+from autobayes.search.groups.choosing import GroupChoice, choose_group_model
+from autobayes.search.groups.shared_label import pooling_prior
 from autobayes.search.plan import SearchPlan
 from autobayes.search.rounds import SearchContext
 from autobayes.search.selection import cross_fitter, select_rowwise
@@ -23,21 +24,24 @@ from autobayes.search.summary import summarise
 from autobayes.tensors.moments import channel_moments
 
 
-def assemble(run: SearchContext, data: Dataset, plan: SearchPlan, seconds: float, source: Source) -> Predictor:
-    """Meta-learners after the first compete only if their nested fits take less than `seconds`."""
-    ledger, split, deadline = run.ledger, run.split, time.monotonic() + seconds
-    groups, cross_fit = next(iter(data.nuisances), None), cross_fitter(ledger, plan.meta_learners)
+def assemble(
+    run: SearchContext, data: Dataset, plan: SearchPlan, stacking: float, adapting: float, source: Source
+) -> Predictor:
+    """`stacking` are the seconds for the meta-learners after the first, and `adapting` those for graphs over groups."""
+    ledger, split, groups = run.ledger, run.split, next(iter(data.nuisances), None)
     levels = groups.levels if groups else ()
-    rowwise = select_rowwise(ledger, cross_fit, deadline - seconds / 2 * run.settings.adapt)
+    rowwise = select_rowwise(ledger, cross_fitter(ledger, plan.meta_learners), time.monotonic() + stacking)
+    choice = GroupChoice(GroupSpec(), GroupPrior())
+    if run.settings.adapt:
+        choice = choose_group_model(run, data, plan, rowwise, adapting)
+    if split.repeats is not None:
+        pooling = pooling_prior(data, split, rowwise.held_out)
+        choice = replace(choice, prior=choice.prior.model_copy(update={"nodes": choice.prior.nodes | pooling.nodes}))
     ensembles: dict[Use, Ensemble] = {"rowwise": rowwise.fit.best()}
-    adapting = (
-        choose_adapting(run, cross_fit(ledger.finished(), deadline), rowwise, levels) if run.settings.adapt else None
-    )
-    group_model = (adapting and adapting.model) or GroupModel(data.task, None, GroupPrior())
-    if adapting and adapting.ensemble:
-        ensembles["adapted"] = adapting.ensemble
+    if choice.moments:
+        ensembles["adapted"] = choice.moments
 
-    shipped = [t for e in ensembles.values() for t in e.shares] + ([r.trial] if (r := group_model.refiner) else [])
+    shipped = [t for e in ensembles.values() for t in e.shares] + [t for t in [choice.spec.trial] if t is not None]
     weights, shares = {trial: ledger.weights(trial) for trial in shipped}, ensembles["rowwise"].shares
     scored = {
         t: Scored(ledger.scored(t), rowwise.fit.predictions(t), weights[t].scored)
@@ -57,17 +61,14 @@ def assemble(run: SearchContext, data: Dataset, plan: SearchPlan, seconds: float
         group_aliases=dict(groups.aliases) if groups else {},
         ids_as_written=groups is not None and groups.as_written,
         source=source,
-        refiner=group_model.refiner,
+        groups=choice.spec,
         group_folds=tuple(group_folds[:-1].tolist()),
         n_folds=split.n_folds,
         members={trial: ledger.recipe(trial) for trial in weights},
-        ensembles={
-            use: Lineup(learner=e.learner, slots=tuple(t if t in e.shares else None for t in e.trials))
-            for use, e in ensembles.items()
-        },
+        ensembles={use: Lineup(learner=e.learner, slots=e.slots) for use, e in ensembles.items()},
         ood=ood,
         has_refits=any(each.scored for each in weights.values()),
-        summary=summarise(run, data, plan, rowwise, adapting.report if adapting else None),
+        summary=summarise(run, data, plan, rowwise, choice.report),
     )
     spaced_rows = run.rows.take(slice(None, None, 1 + len(data.y) * run.rows.cells // 2**20))
     saved = EnsembleWeights(
@@ -75,7 +76,7 @@ def assemble(run: SearchContext, data: Dataset, plan: SearchPlan, seconds: float
         stacks={use: e.stack.state_dict() for use, e in ensembles.items()},
         members={trial: each.shipped for trial, each in weights.items()},
         ood=ood_state,
-        group_prior=group_model.prior,
+        group_prior=choice.prior,
     )
     predictions, labels, units = map(torch.tensor, (rowwise.held_out, ledger.y, split.unit))
     sample = RunSample(

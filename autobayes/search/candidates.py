@@ -1,7 +1,7 @@
 """From a point of the search space to the recipe of a trial."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autobayes.data.measurements import Modality
@@ -57,12 +57,13 @@ class _Draw:
         if not LEARNERS.get(name).compiles_graphs:
             design, published, self.pinned, self.point = self.resolved.design("A"), None, {}, {"graph": "A"}
         self.point["learner"] = name
-        settings, preprocessing, design, extended = LEARNERS.get(name).choose(self, design)
+        design = replace(design, shared_label=True) if self.profile.shared_label else design
+        settings, preprocessing, design = LEARNERS.get(name).choose(self, design)
         shapes, fault = self.resolved.shapes_of(preprocessing)
         recipe = Recipe(
             learner=name,
             settings=settings.model_dump(mode="json"),
-            blueprint=(extended or design).blueprint,
+            blueprint=design.blueprint,
             shapes=shapes,
             preprocessing=preprocessing,
         )
@@ -132,7 +133,7 @@ class _Draw:
         name = self.pick(choice or kind, among)
         return None if name == "none" else Component(name, self.options(kind, name))
 
-    def preprocessing(self, modality: Modality, *, may_add_context: bool = False) -> Preprocessing:
+    def preprocessing(self, modality: Modality) -> Preprocessing:
         """`modality` is what the model reads."""
         profile, steps = self.profile, dict[str, Any]()
         if modality != profile.modality:
@@ -143,7 +144,6 @@ class _Draw:
                 name
                 for name, plugin in ADAPTERS.serving(type(profile.task)).items()
                 if plugin.stage == "adapter" and modality in plugin.modalities
-                if may_add_context or not plugin.adds_context
             ]
             steps["alignment"] = self._optional("alignment")
             steps["adapter"] = self._optional("adapter", among=suited + ["none"] * bool(steps["alignment"]))

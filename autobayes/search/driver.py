@@ -55,6 +55,7 @@ def search(
     What the audit and the split have to say is logged, and given to `on_note`, before any training.
     """
     started = time.monotonic() if started is None else started
+    settings = settings.model_copy(update={"adapt": True}) if data.timeline else settings
     rows, shapes = Rows.of(data)
     plan = make_plan(data, shapes, settings, members)
     split, identity = plan.split, dict(plan.identity)
@@ -85,9 +86,11 @@ def search(
                 on_note(note)
         if earlier := len(ledger.trials):
             log(f"Resuming after {earlier} trials")
-        stacking = min(0.03 * settings.budget, 20) * (1 + settings.adapt)
+        stacking, adapting = min(0.03 * settings.budget, 20), min(0.22 * settings.budget, 40) * settings.adapt
         closing = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
-        run = SearchContext(settings, rows, split, ledger, executor, stop, settings.budget - stacking - closing)
+        run = SearchContext(
+            settings, rows, split, ledger, executor, stop, settings.budget - stacking - adapting - closing
+        )
         profile = DataProfile.of(data, shapes, executor.gpu_bytes)
         _train(run, plan, profile)
         if all(trial.adaptive for trial in ledger.finished()):
@@ -100,7 +103,7 @@ def search(
         # A repeatable run must not depend on how fast meta-learners happen to be fitted.
         left = run.end + stacking - ledger.elapsed
         seconds = left if settings.trials else min(stacking, left) / 2
-        predictor = assemble(run, data, plan, seconds, source or Source())
+        predictor = assemble(run, data, plan, seconds, adapting, source or Source())
         folder.save_predictor(predictor)
         log(f"Saved the ensemble in {folder.path}")
     return predictor
@@ -118,7 +121,9 @@ def _saved(folder: RunFolder) -> Predictor | None:
 
 def _is_complete(predictor: Predictor, ledger: Ledger) -> bool:
     finished = sum(trial.status == "finished" for trial in ledger.trials)
-    return predictor.sample is not None and predictor.manifest.summary.trials == finished
+    summary = predictor.manifest.summary
+    lacks_episodes = summary.adapted is not None and not summary.adapted.curve
+    return predictor.sample is not None and summary.trials == finished and not lacks_episodes
 
 
 @contextmanager
@@ -133,8 +138,8 @@ def _executor(settings: SearchSettings, stop: threading.Event) -> Iterator[Execu
 
 
 def _train(run: SearchContext, plan: SearchPlan, profile: DataProfile) -> None:
-    settings = run.settings
-    spaces = [ResolvedSpace(plan.space, profile, adaptive=a, own=plan.own) for a in (False, True)[: 1 + settings.adapt]]
+    settings, reads_moments = run.settings, any(design.order == "moments" for design in plan.group_designs)
+    spaces = [ResolvedSpace(plan.space, profile, adaptive=a, own=plan.own) for a in (False, True)[: 1 + reads_moments]]
     sampler = Alternating(spaces, settings, run.ledger.at("full"))
     if any(trial.budget < settings.budget for trial in run.ledger.trials[-1:]):
         sampler.renew_patience()

@@ -5,6 +5,7 @@ from typing import Any
 from autobayes.data.named import DATASETS
 from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.features.front_ends import ADAPTERS, FRONT_ENDS
+from autobayes.graphs.group_nodes import GROUP_NODES
 from autobayes.graphs.nodes import NODES
 from autobayes.learners.learner import LEARNERS
 from autobayes.learners.linear import SOLVERS
@@ -22,6 +23,7 @@ REGISTRIES: tuple[Registry[Any], ...] = (
     METRICS,
     LEARNERS,
     NODES,
+    GROUP_NODES,
     FRONT_ENDS,
     ADAPTERS,
     ENCODERS,

@@ -90,12 +90,13 @@ class Ledger:
         tensors: dict[Kind, bytes] = {}
         contenders = list(self._with_weights.values())
         if outcome:
-            p, block = outcome.predictions, self.split.block
+            p = outcome.predictions
+            counted = self.y[rows := self.split.counted], p[rows], self.split.block[rows]
             found = {
-                "block_losses": self.objective.block_losses(self.y, p, block),
+                "block_losses": self.objective.block_losses(*counted),
                 "measurements": outcome.measurements.model_dump(mode="json"),
             }
-            trial = trial.model_copy(update=found | self._scores(self.y, p, block))
+            trial = trial.model_copy(update=found | self._scores(*counted))
             tensors["predictions"] = packed({"predictions": torch.tensor(p, dtype=self.objective.task.storage)})
             if job.stage == "full":
                 contenders.append(trial)

@@ -9,7 +9,9 @@ from autobayes.data.rows import Shapes
 from autobayes.data.splits import Split
 from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.errors import InputError, listing
+from autobayes.graphs.group_nodes import GROUP_NODES
 from autobayes.graphs.nodes import NODES
+from autobayes.graphs.plates import GroupDesign, group_designs, parse_group_design, searched_nodes
 from autobayes.learners.choices import DataProfile
 from autobayes.learners.own.members import OwnModel, own_models
 from autobayes.ood.detectors import Chain
@@ -30,6 +32,7 @@ class SearchPlan:
     meta_learners: list[str]
     """The default first, and then the simplest."""
     detector: Chain
+    group_designs: list[GroupDesign]
     notes: tuple[str, ...]
     identity: dict[str, Any]
     """What a search must find unchanged in order to resume."""
@@ -44,18 +47,41 @@ def make_plan(data: Dataset, shapes: Shapes, settings: SearchSettings, members: 
     strategy = choose_strategy(data, settings)
     split = strategy.split(data, settings)
     if settings.adapt and not (data.nuisances and NODES.get(data.nuisances[0].node_type).discrete):
-        raise InputError("Adapting needs groups to adapt to. Name their column with --nuisance.")
+        raise InputError("Adapting, and so --time, needs groups to adapt to. Name their column with --nuisance.")
     ResolvedSpace(space, DataProfile.of(data, shapes), own=own)
     identity = data.fingerprint() | settings.model_dump(include={"seed", "split", "adapt"})
     identity |= {
         "metric": metric.name,
         "members": [model.key for model in own],
-        "search space": "checksum " + hashlib.sha256(space.model_dump_json().encode()).hexdigest()[:16],
+        "search space": "checksum "
+        + hashlib.sha256(space.model_dump_json(exclude={"group_graphs"}).encode()).hexdigest()[:16],
     }
     detector = Chain.for_task(space.detector, data.task)
-    return SearchPlan(
-        space, strategy, split, own, meta_learners, detector, (*data.notes, *split.notes, *notes), identity
+    designs, all_notes = (
+        _group_designs(space, data, split) if settings.adapt else [],
+        (*data.notes, *split.notes, *notes),
     )
+    return SearchPlan(space, strategy, split, own, meta_learners, detector, designs, all_notes, identity)
+
+
+def _group_designs(space: Space, data: Dataset, split: Split) -> list[GroupDesign]:
+    """A plugin that does not serve the task leaves its link to the moments, which need no model of the label."""
+    shared = split.repeats is not None
+    designs = list(group_designs([] if shared else searched_nodes(), shared_label=shared, lags=bool(data.timeline)))
+    if space.group_graphs != "all":
+        listed = [parse_group_design(text) for text in space.group_graphs]
+        if None in listed:
+            raise InputError(f"{space.group_graphs[listed.index(None)]!r} in group_graphs has no link across rows.")
+        designs = [design for design in designs if design in (designs[0], *listed)]
+    return [
+        design
+        for design in designs
+        if all(
+            GROUP_NODES.get(node).serves(type(data.task))
+            for node in (*design.blueprint().nodes, design.graph.mix)
+            if node
+        )
+    ]
 
 
 def _meta_learners(space: Space, task: Task) -> tuple[list[str], list[str]]:

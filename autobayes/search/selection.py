@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autobayes.ensemble.crossfit import CrossFit, Ensemble
+from autobayes.ensemble.crossfit import SHORTLIST, CrossFit, Ensemble
 from autobayes.evaluation.estimate import gain, with_fallback
 from autobayes.evaluation.results import Gain, MemberSummary
 from autobayes.search.ledger import Ledger
@@ -24,13 +24,22 @@ class Selected:
     over_model_a: Gain | None
 
 
-def cross_fitter(ledger: Ledger, meta_learners: Sequence[str]) -> CrossFitter:
+def cross_fitter(ledger: Ledger, meta_learners: Sequence[str], size: int = SHORTLIST) -> CrossFitter:
     predictions, split = functools.cache(ledger.predictions), ledger.split
 
     def cross_fit(pool: Sequence[Trial], deadline: float) -> CrossFit:
         trials = {trial.id: trial for trial in pool}
         return CrossFit(
-            trials, predictions, ledger.y, split.block, split.unit, ledger.objective, meta_learners, deadline
+            trials,
+            predictions,
+            ledger.y,
+            split.block,
+            split.unit,
+            ledger.objective,
+            meta_learners,
+            deadline,
+            split.counted,
+            size,
         )
 
     return cross_fit

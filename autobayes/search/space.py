@@ -16,6 +16,8 @@ from autobayes.settings import Settings, validated
 class Space(Settings, frozen=True):
     description: str = ""
     graphs: list[str] | Literal["all"] = Field(default="all", min_length=1)
+    group_graphs: list[str] | Literal["all"] = "all"
+    """Those over a group's rows, which compete under --adapt."""
     latents: int = Field(default=1, ge=0, le=MOST_LATENTS)
     orders: Orders = "all"
     explore: float = Field(default=0.25, ge=0, le=1)

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from autobayes.data.dataset import Dataset
+from autobayes.data.splits import Indices
 from autobayes.errors import listing
 from autobayes.evaluation.estimate import estimate, gain
-from autobayes.evaluation.results import Adaptation, Gain, OwnModelResult, Summary
+from autobayes.evaluation.results import Adaptation, Estimate, Gain, OwnModelResult, Summary
 from autobayes.learners.own.members import OwnModel
+from autobayes.search.groups.shared_label import pooled
 from autobayes.search.plan import SearchPlan
 from autobayes.search.rounds import SearchContext
 from autobayes.search.selection import Selected, members_of
@@ -25,6 +27,17 @@ def summarise(
     def gain_over(baseline: Predictions) -> Gain:
         return gain(ledger.objective, ledger.y, rowwise.held_out, baseline, split.unit, split.block)
 
+    def judged(rows: Indices | slice, p: Predictions) -> tuple[Estimate, Gain]:
+        y, unit, block = ledger.y[rows], split.unit[rows], split.block[rows]
+        return estimate(ledger.objective, y, p, unit, levels, block), gain(
+            ledger.objective, y, p, data.task.guess(y), unit, block
+        )
+
+    (expected, over_guessing), of_rows = judged(slice(None), rowwise.held_out), None
+    if split.repeats is not None:
+        of_rows, (expected, over_guessing) = expected, judged(*pooled(data, split, rowwise.held_out))
+        expected = expected.model_copy(update={"worst_group": None, "group_range": None})
+
     def result_of(model: OwnModel) -> OwnModelResult:
         tried = ranked([trial for trial in ledger.trials if model.point.items() <= trial.settings.items()])
         if not tried:
@@ -36,8 +49,9 @@ def summarise(
 
     return Summary(
         task=data.task.name(),
-        estimate=estimate(ledger.objective, ledger.y, rowwise.held_out, split.unit, levels, split.block),
-        over_guessing=gain_over(data.task.guess(ledger.y)),
+        estimate=expected,
+        of_rows=of_rows,
+        over_guessing=over_guessing,
         over_model_a=rowwise.over_model_a,
         flattery=ledger.random_split_gap(),
         adapted=adapted,

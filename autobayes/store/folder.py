@@ -117,6 +117,10 @@ class RunFolder:
         if kept.get("trial") == manifest.ood.trial:  # A crash may have left the sample of another ensemble.
             sample = RunSample.from_flat(kept)
         predictor = Predictor(manifest, weights, sample)
-        _ = predictor.ood, predictor.stacks  # A missing plugin is reported now, not at the first prediction.
+        _ = (
+            predictor.ood,
+            predictor.stacks,
+            predictor.group_model.nodes,
+        )  # A missing plugin is reported now, not at the first prediction.
         check_probe(predictor)
         return predictor

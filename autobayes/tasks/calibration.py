@@ -27,6 +27,11 @@ class Calibration(nn.Module):
         """A prediction as a meta-learner gives it, such as logits for probabilities."""
         return predictions
 
+    @staticmethod
+    def unlink(outputs: Tensor) -> Tensor:
+        """The inverse of `link`, along the last axis."""
+        return outputs
+
     def fit(self, outputs: Tensor, y: Labels, unit: Codes, objective: "Objective") -> None:
         """Fill buffers from a meta-learner's outputs for held-out rows. `unit` is each row's group."""
 

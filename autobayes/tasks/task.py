@@ -16,9 +16,9 @@ from autobayes.plugin import Plugin
 from autobayes.registry import Registry
 from autobayes.settings import Settings
 from autobayes.tasks.calibration import Calibration
+from autobayes.tasks.chain import Chain
 from autobayes.tasks.head import Head
 from autobayes.tasks.metric import Labels, Metric, Predictions
-from autobayes.tasks.refining import Refining
 
 if TYPE_CHECKING:
     from autobayes.figures import Chart
@@ -38,7 +38,11 @@ class Task(Settings, Plugin, ABC, frozen=True):
     """Those that every estimate reports. The first is the headline, and the default aim of a search."""
     head_type: ClassVar[type[Head]] = Head
     calibration_type: ClassVar[type[Calibration]] = Calibration
-    refining: ClassVar[Refining | None] = None
+    chain_type: ClassVar[type[Chain]] = Chain
+    usual_mix: ClassVar[str | None] = None
+    """The group node that holds a group's labels to their usual mix."""
+    shots: ClassVar[str] = "the first {} labelled"
+    """What `first_rows` gives, in words."""
     meta_learner: ClassVar[str | None] = None
     """The one that any other must clearly beat. By default it is that of highest priority."""
     storage: ClassVar[torch.dtype] = torch.float32
@@ -145,6 +149,18 @@ class Task(Settings, Plugin, ABC, frozen=True):
     def head(self) -> Head:
         return self.head_type(NODES.get(self.node)(self.size))
 
+    def logits(self, predictions: Tensor) -> Tensor:
+        """The scale on which evidence adds up."""
+        return self.calibration_type.link(self.calibration_type.admitted(predictions))
+
+    def first_rows(self, y: Labels, count: int, rng: np.random.Generator) -> tuple[Codes, Codes]:
+        """Of one group's rows in recorded order: those that a user would label, and the later ones to score."""
+        places, count = np.arange(len(y)), min(count, len(y) // 2)
+        return places[:count], places[count:]
+
+    def check_known(self, column: LabelColumn) -> None:
+        """Raise InputError for labels that a model cannot be calibrated with."""
+
     # Judging predictions.
 
     def guess(self, y: Labels) -> Predictions:
@@ -165,7 +181,7 @@ class Task(Settings, Plugin, ABC, frozen=True):
 
     def variety(self, p: Predictions) -> NDArray[np.float64]:
         """A few numbers that show, from the predictions for one group, whether its rows span the usual labels."""
-        return np.asarray(np.log(p[:, :1].std(0, ddof=1, dtype=np.float64) + 0.02))
+        return np.asarray(np.log(p[:, :1].std(0, ddof=int(len(p) > 1), dtype=np.float64) + 0.02))
 
     def is_right(self, y: Labels, p: Predictions) -> NDArray[np.bool_] | None:
         """For a task in which an answer is either right or wrong."""

@@ -4,7 +4,6 @@ import torch
 
 import autobayes
 from autobayes.evaluation.estimate import group_range
-from autobayes.tasks.classification.refining import Clusters
 from autobayes.tasks.metric import find_metric
 
 

@@ -15,7 +15,7 @@ from autobayes.evaluation.results import Gain
 from autobayes.learners.trial import run_trial
 from autobayes.report.text import summary_lines
 from autobayes.report.verdict import verdict
-from autobayes.search import adaptation, selection, strategies
+from autobayes.search import selection, strategies
 from autobayes.tasks.classification.task import Classification
 from autobayes.tasks.metric import METRICS
 from autobayes.tensors.state import part

@@ -11,7 +11,6 @@ from autobayes.features.front_ends import FRONT_ENDS
 from autobayes.features.preprocessing import GroupSummary, Preprocessing
 from autobayes.features.scalers import Scaler
 from autobayes.graphs.bayesian import Variables
-from autobayes.graphs.context import with_context
 from autobayes.graphs.named import named_design
 from autobayes.learners.trial import run_trial
 from autobayes.plugin import Component

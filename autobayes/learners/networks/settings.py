@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from autobayes.data.measurements import Modality
-from autobayes.features.front_ends import ADAPTERS
 from autobayes.graphs.blueprint import Blueprint, Design
-from autobayes.graphs.context import with_context
 from autobayes.graphs.nodes import NODES
 from autobayes.learners.choices import Choices, Chosen
 from autobayes.nets.augmentations import AUGMENTATIONS
@@ -64,11 +62,7 @@ def choose_network(choices: Choices, design: Design) -> Chosen:
     if variational and not design.learned_priors and choices.pick("prior") == "learned":
         learned = replace(design, learned_priors=True)
         design = learned if learned.blueprint.priors else design
-    contextual = with_context(design) if choices.adaptive else None
-    preprocessing = choices.preprocessing(modality, may_add_context=contextual is not None)
-    has_context = preprocessing.adapter and ADAPTERS.get(preprocessing.adapter.name).adds_context
-    extended = contextual if has_context else None
-    blueprint = (extended or design).blueprint
+    preprocessing, blueprint = choices.preprocessing(modality), design.blueprint
     architecture = _architecture(choices, blueprint, modality)
 
     critics = {critic.kind for critic in blueprint.critics if architecture.censor}
@@ -90,7 +84,7 @@ def choose_network(choices: Choices, design: Design) -> Chosen:
         replicas=_replicas(choices, architecture, blueprint, math.prod(choices.shapes(preprocessing).row)),
     )
     settings = NetworkSettings(architecture=architecture, weights=LossWeights(**weights), training=training)
-    return Chosen(settings, preprocessing, design, extended)
+    return Chosen(settings, preprocessing, design)
 
 
 def _architecture(choices: Choices, blueprint: Blueprint, modality: Modality) -> Architecture:

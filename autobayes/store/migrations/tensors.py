@@ -6,12 +6,11 @@ from torch import Tensor
 
 from autobayes.data.dataset import Dataset
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
-from autobayes.features.preprocessing import GroupSummary, Preprocessing
-from autobayes.groups.model import GroupPrior, GroupState
 from autobayes.learners.trial import TrialWeights
 from autobayes.ood.fitted import FoldSample
 from autobayes.ood.scorer import OODSample, OODState
 from autobayes.parsing.numbers import NumberFormat
+from autobayes.store.migrations.groups import migrated_groups
 from autobayes.store.migrations.trials import TREES, Json, migrated_recipe
 from autobayes.store.tensors import Damaged
 from autobayes.tasks.classification.task import Classification
@@ -56,6 +55,9 @@ def migrated_ensemble(version: int, manifest: Json, tensors: State, sample: Stat
     ood = {"folds": list(range(manifest["n_folds"]))} | manifest["guard"]
     kept = _sample(part(sample, ood["trial"]), ood["trial"], manifest["n_folds"], task.size)
     summary = _summary(manifest["summary"], task, kept)
+    groups, prior, group = migrated_groups(manifest, members, tensors)
+    if adapted := summary["adapted"]:
+        adapted["graphs"] = [blueprint.name for blueprint in groups.blueprints[1:]]
     weights = EnsembleWeights(
         moments=tensors["moments"],
         stacks={use: _stack(part(tensors, use)) for use in manifest["ensembles"]},
@@ -65,13 +67,14 @@ def migrated_ensemble(version: int, manifest: Json, tensors: State, sample: Stat
             detectors={fold: part(tensors, f"detector.{fold}") for fold in range(manifest["n_folds"])},
             tapped=_member(part(tensors, "tapped"), members[ood["trial"]]["learner"]) or None,
         ),
-        group_prior=GroupPrior(trust=tensors.get("trust"), mix=tensors.get("mix")),
-        group=None if manifest["trust"] is None else _group(manifest["trust"], members, tensors),
+        group_prior=prior,
+        group=group,
     )
     manifest |= {
         "task": task,
         "members": members,
         "ood": ood,
+        "groups": groups,
         "summary": summary,
         "has_refits": bool(weights.ood.tapped),
     }
@@ -112,24 +115,6 @@ def _member(state: State, learner: str) -> State:
         for i, x in enumerate(measurements):
             found |= prefixed(f"{fold}.member.{i}", part(own, f"encoders.{x}"))
     return found
-
-
-def _group(trust: float, members: dict[int, Json], tensors: State) -> GroupState:
-    summaries = {t: _group_summary(member["preprocessing"], part(tensors, "group")) for t, member in members.items()}
-    return GroupState(trust=trust, summaries=summaries, refinement=part(tensors, "refinement") or None)
-
-
-def _group_summary(view: Json, saved: State) -> GroupSummary:
-    """They were named by the JSON of the steps that lead to them, or by Python's spelling of an alignment."""
-    steps = Preprocessing.model_validate(view)
-    by_steps = {
-        repr(Preprocessing.model_validate_json(name)) if name[0] == "{" else name: t for name, t in saved.items()
-    }
-    alignment = by_steps.get(repr(steps.alignment), by_steps.get(repr(Preprocessing(alignment=steps.alignment))))
-    adapter = by_steps.get(repr(steps)) if steps.adapter else None
-    return GroupSummary(
-        alignment=None if alignment is None else alignment.clone(), adapter=None if adapter is None else adapter.clone()
-    )
 
 
 def _sample(old: State, trial: int, n_folds: int, n_classes: int) -> RunSample | None:

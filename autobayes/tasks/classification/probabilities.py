@@ -112,6 +112,10 @@ class TemperatureScaling(Calibration):
     def link(predictions: Tensor) -> Tensor:
         return predictions.log()
 
+    @staticmethod
+    def unlink(outputs: Tensor) -> Tensor:
+        return outputs.softmax(-1)
+
     def fit(self, outputs: Tensor, y: Labels, unit: Codes, objective: "Objective") -> None:
         from scipy.optimize import minimize_scalar
 

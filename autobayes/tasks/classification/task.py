@@ -13,8 +13,9 @@ from torch import Tensor
 
 from autobayes.errors import InputError, listing
 from autobayes.parsing.cells import categorise, places_among, text_of
-from autobayes.parsing.labels import UNKNOWN, Codes, LabelColumn, sorted_levels
+from autobayes.parsing.labels import UNKNOWN, Codes, LabelColumn, places_by, sorted_levels
 from autobayes.plugin import Value
+from autobayes.tasks.classification.markov import MarkovChain
 from autobayes.tasks.classification.probabilities import (
     FLOOR,
     ClassHead,
@@ -24,7 +25,6 @@ from autobayes.tasks.classification.probabilities import (
     class_prior,
     shifted,
 )
-from autobayes.tasks.classification.refining import Clusters
 from autobayes.tasks.metric import Labels, Metric, Predictions
 from autobayes.tasks.task import Task
 
@@ -44,7 +44,9 @@ class Classification(Task, frozen=True):
     metrics = ("accuracy",)
     head_type = ClassHead
     calibration_type = TemperatureScaling
-    refining = Clusters()
+    chain_type = MarkovChain
+    usual_mix = "usual_mix"
+    shots = "{} of each class labelled"
     storage = torch.float16
     estimator_type = "classifier"
     flows = False
@@ -182,6 +184,18 @@ class Classification(Task, frozen=True):
     def size(self) -> int:
         return len(self.classes)
 
+    def first_rows(self, y: Labels, count: int, rng: np.random.Generator) -> tuple[Codes, Codes]:
+        """So many from the first half of each class's rows, and the second halves."""
+        early, late = zip(*(np.split(own, [len(own) // 2]) for own in places_by(y)), strict=True)
+        return np.concatenate([rng.permutation(own)[:count] for own in early]), np.concatenate(late)
+
+    def check_known(self, column: LabelColumn) -> None:
+        if strangers := self._matched(column)[1]:
+            raise InputError(
+                f"Training never saw the label {listing(map(repr, strangers))}. The classes are "
+                f"{listing(self.classes)}. Empty those cells, or search again with rows of the new class."
+            )
+
     def guess(self, y: Labels) -> Predictions:
         """Each class's share, and so the commonest class."""
         shares = np.bincount(y, minlength=self.size) / len(y)
@@ -207,7 +221,8 @@ class Classification(Task, frozen=True):
         """Among rows of one class the logits vary little, even in a group that the model gets wrong."""
         logits = np.log(p.clip(1e-5), dtype=np.float64)
         logits -= logits.mean(1, keepdims=True)
-        spreads = np.linalg.svd(logits - logits.mean(0), compute_uv=False) / (len(p) - 1) ** 0.5
+        spreads = np.linalg.svd(logits - logits.mean(0), compute_uv=False) / max(len(p) - 1, 1) ** 0.5
+        spreads = np.pad(spreads, (0, _DIRECTIONS))
         mix = p.mean(0).clip(1e-5)
         entropy = -(mix * np.log(mix)).sum()
         disagreement = entropy + (p * np.log(p.clip(1e-5))).sum(1).mean()

@@ -1,0 +1,80 @@
+"""Adapt a saved ensemble to one group, from rows that may have labels and times."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from autobayes.data.measurements import spaced
+from autobayes.data.samples import Samples
+from autobayes.data.timeline import Timeline, has_time, timeline_of
+from autobayes.ensemble.manifest import Manifest
+from autobayes.ensemble.predictor import Predictor
+from autobayes.errors import InputError
+from autobayes.groups.lags import chain_of, followed_both_ways
+from autobayes.groups.recording import Recording, digests_of
+from autobayes.groups.rows import GivenLabels
+from autobayes.groups.saved import TimePlan
+from autobayes.parsing.labels import Codes
+from autobayes.tasks.metric import Labels
+
+_MOST_ROWS, _MOST_LABELLED = 2000, 1000
+
+
+def require_adaptable(manifest: Manifest) -> None:
+    if manifest.summary.adapted is None:
+        raise InputError("This model was searched without adaptation. Search again with --adapt (adapt=True).")
+
+
+def timeline_in(samples: Samples, manifest: Manifest, groups: Codes) -> Timeline | None:
+    """If the search named a time column, and these samples have it."""
+    clock = manifest.inputs.time
+    return timeline_of(samples, clock, groups) if clock and has_time(samples, clock.name) else None
+
+
+def adapted_to(predictor: Predictor, samples: Samples, *, labelled: bool) -> Predictor:
+    """To conformed samples, which are all of one group."""
+    manifest, labels = predictor.manifest, None
+    if labelled:
+        manifest.task.check_known(samples.labels(manifest.label))
+        labels = manifest.labels_of(samples)
+    timeline = timeline_in(samples, manifest, np.zeros(len(samples.x), np.int64))
+    return adapted(predictor, predictor.encode(samples.x), labels, timeline)
+
+
+@torch.no_grad()
+def adapted(
+    predictor: Predictor, x: Tensor, labels: tuple[Labels, NDArray[np.bool_]] | None, timeline: Timeline | None
+) -> Predictor:
+    """`labels` are encoded, with which of them are known. Without a timeline, the order of the rows plays no part."""
+    require_adaptable(predictor.manifest)
+    head, digests = predictor.manifest.task.head, digests_of(x)
+    y, known = labels or (np.zeros(len(x), np.int64), np.zeros(len(x), bool))
+    y = np.where(known, y, 0)
+    order = np.lexsort((y, digests))
+    order = order[x.flatten(1).isfinite().any(1).numpy()[order]]
+    if not len(order):
+        raise InputError("No row has a measurement, so there is nothing to adapt to.")
+    kinds = (order[known[order]], _MOST_LABELLED), (order[~known[order]], _MOST_ROWS)
+    some = np.concatenate([rows[spaced(len(rows), most)] for rows, most in kinds])
+    given = GivenLabels.of(head.embed(torch.from_numpy(y[some])), torch.from_numpy(known[some]))
+    state = predictor.group_model.condition(predictor.seen(x[some]), given)
+    if timeline is None or predictor.manifest.groups.smoothing == TimePlan():
+        return predictor.for_group(state)
+    order = timeline.ordered(np.arange(len(x)))
+    given = GivenLabels.of(head.embed(torch.from_numpy(y[order])), torch.from_numpy(known[order]))
+    smoothed = _smoothed(predictor.for_group(state), x[order], given, torch.from_numpy(timeline.links(order)))
+    recording = Recording(digests=torch.from_numpy(digests), answers=smoothed[np.argsort(order)])
+    return predictor.for_group(state.model_copy(update={"recording": recording}))
+
+
+def _smoothed(predictor: Predictor, x: Tensor, labels: GivenLabels, linked: Tensor) -> Tensor:
+    """Of rows in order of time. A style that drifts is followed from the rows alone, so labels take precedence."""
+    model, plan, links = predictor.group_model, predictor.manifest.groups.smoothing, linked[None, :, None]
+    if plan.style and not labels.given.any():
+        seen = [(rows.z, rows.rowwise.mean(0)) for rows in map(predictor.seen, predictor.stretches(x))]
+        z, rowwise = (torch.cat(pieces)[None] for pieces in zip(*seen, strict=True))
+        p = followed_both_ways(model, plan, [z], [rowwise], [links])
+    else:
+        p = labels.over(torch.from_numpy(predictor.of_encoded(x))[None])
+    return (chain_of(model, [plan.chain]).smoothed(p[None], links)[0] if plan.chain else p)[0]

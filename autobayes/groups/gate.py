@@ -1,0 +1,100 @@
+"""How much each graph counts, judging by the rows that were given.
+
+A graph that suits a whole recording can be ruinous on its first minutes. Skewed rows give themselves away, because the
+row-wise predictions then vary little. So the skew is estimated first, and the weights are a softmax of a linear
+function of it and of the numbers of rows and of labels, and of how far those labels are from the row-wise answers.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from autobayes.groups.rows import GivenLabels
+from autobayes.tasks.task import Task
+from autobayes.tensors.state import Saved
+
+FEWEST_ROWS = 5
+"""Fewer unlabelled ones change nothing."""
+TOO_FEW, UNLABELLED, LABELLED = range(3)
+TERMS = 9
+_MOST_SURPRISE = 2.0
+
+SUPPORT_ROWS = 256
+"""Episodes with a skew have no more, so no greater number may pass for a sign of a whole recording."""
+
+
+class SupportFacts(NamedTuple):
+    """Of several groups' supports, along the first axis."""
+
+    signs: Tensor
+    """Of a skew, in the row-wise predictions."""
+    rows: Tensor
+    labels: Tensor
+    labelled_skew: Tensor
+    surprise: Tensor
+    """The root mean square of the row-wise errors on the labelled rows."""
+
+    @classmethod
+    def of(
+        cls, task: Task, usual: Tensor, rowwise: Tensor, breadth: list[float], labels: GivenLabels
+    ) -> "SupportFacts":
+        """For one group, from each fold's (rows, columns) predictions."""
+        rows, known = rowwise.shape[1], labels.label[labels.given[..., 0] > 0]
+        variety = np.mean([task.variety(fold) for fold in rowwise.numpy()], 0)
+        apparent = skew_of(task.head.expected(rowwise.mean(0)), usual)
+        errors = (task.head.expected(rowwise.mean(0)) - labels.label) * labels.given
+        surprise = min(_MOST_SURPRISE, float(errors.square().sum() / max(len(known), 1)) ** 0.5)
+        facts = (
+            [*variety.tolist(), 1, apparent, min(rows, SUPPORT_ROWS) ** -0.5, *breadth],
+            rows,
+            len(known),
+            skew_of(known, usual),
+            surprise,
+        )
+        return cls(*(torch.tensor([fact], dtype=torch.float32) for fact in facts))
+
+    @property
+    def regime(self) -> Tensor:
+        return torch.where(self.labels > 0, LABELLED, torch.where(self.rows < FEWEST_ROWS, TOO_FEW, UNLABELLED))
+
+    def terms(self, skew_weights: Tensor) -> Tensor:
+        """(groups, TERMS): three for a support without labels, and six for one with."""
+        share, one = self.labels / self.rows, torch.ones_like(self.rows)
+        skew = (self.signs @ skew_weights).lerp(self.labelled_skew, share)
+        rows, labels = (count.clamp(1, SUPPORT_ROWS).log() / 1.5 - 2 for count in (self.rows, self.labels))
+        without = torch.stack([one, skew, rows], 1) * (share == 0)[:, None]
+        return torch.cat(
+            [
+                without,
+                torch.stack([one, skew, labels, self.labelled_skew, 1 - share, 2 * self.surprise], 1)
+                * (share > 0)[:, None],
+            ],
+            1,
+        )
+
+
+def skew_of(labels: Tensor, usual: Tensor) -> float:
+    """How far some embedded labels are from the usual ones: for classes, the log-odds of the total variation."""
+    distance = 0.05 + 0.9 * min(1.0, float((labels.mean(0) - usual).abs().sum()) / 2) if len(labels) else 0.5
+    return 1 + math.log(distance / (1 - distance))
+
+
+class Gate(Saved, frozen=True):
+    usual: Tensor
+    """The mean embedded label of the training rows."""
+    skew: Tensor
+    slopes: Tensor
+    """(TERMS, graphs)."""
+    offsets: Tensor
+    """(regimes, graphs), which are minus infinity for a graph that is barred."""
+    negligible: float = 0.03
+    """A graph with less than this share of the largest weight gets none, and so need not be inferred."""
+
+    def weights(self, facts: SupportFacts) -> Tensor:
+        """(groups, graphs)."""
+        weights = (facts.terms(self.skew) @ self.slopes + self.offsets[facts.regime]).softmax(1)
+        weights = weights * (weights >= self.negligible * weights.amax(1, keepdim=True))
+        return weights / weights.sum(1, keepdim=True)

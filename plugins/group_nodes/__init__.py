@@ -1,0 +1,1 @@
+"""Variables that have one value for each group."""
