@@ -16,6 +16,7 @@ from autobayes.data.samples import Samples
 from autobayes.data.splits import make_split
 from autobayes.ensemble.stack import Stack
 from autobayes.features.cache import FeatureCache
+from autobayes.graphs.group_nodes import GROUP_NODES, Support, TrainingGroups
 from autobayes.graphs.nodes import NODES
 from autobayes.learners.choices import DataProfile
 from autobayes.learners.trial import run_trial
@@ -151,6 +152,27 @@ def _check_node(kind: str, name: str, plugin: type[Plugin]) -> None:
         _check_training(replace(data, nuisances=(partly_known,)), {})
 
 
+def _check_group_node(kind: str, name: str, plugin: type[Plugin]) -> None:
+    task = _example("table", task=_first_task(plugin)).task
+    with initialising(0):
+        y, group = torch.arange(240) % 2, torch.arange(240) // 40
+        label = task.head.embed(y if task.head.node.discrete else y.float()).float()
+        z = torch.randn(240, 4) + 3 * y[:, None] + torch.randn(6, 4)[group]
+        p = task.head.predict(torch.randn(240, task.head.node.n_parameters))
+    node = GROUP_NODES.get(name)(task)
+    prior = node.fit(TrainingGroups(z, p, label, group))
+    z, logits, label = (each.view(6, 40, -1) for each in (z, task.logits(p), label))
+    weight, given = ((torch.arange(40) < count).float().expand(6, -1)[..., None] for count in (30, 10))
+    support = Support(z, logits, label, weight, given)
+    together = node.update(node.condition(prior, support), z, logits)
+    _require(together.shape == logits.shape and together.isfinite().all(), "`update` must give finite logits")
+    alone = node.condition(prior, Support(*(each[:1, :30].flip(1) for each in support)))
+    _require(
+        torch.allclose(node.update(alone, z[:1, 35:36], logits[:1, 35:36]), together[:1, 35:36], rtol=1e-3, atol=1e-3),
+        "an answer depends on padding, on the order of the support, or on other groups or rows",
+    )
+
+
 def _check_meta_learner(kind: str, name: str, plugin: type[Plugin]) -> None:
     with initialising(0):
         labels = torch.randint(3, (300,))
@@ -200,6 +222,7 @@ _CHECKS: dict[str, Callable[[str, str, type[Plugin]], None]] = {
     "task": _check_task,
     "metric": _check_metric,
     "node": _check_node,
+    "group_node": _check_group_node,
     "meta_learner": _check_meta_learner,
     "detector": _check_detector,
     "activation_step": _check_detector,

@@ -68,7 +68,7 @@ def number_scenarios(y, rng):
 
 
 def group_results(model, name, x, y, rng):
-    """For one group: each scenario's score, beside the row-wise one on the same rows. A number has its squared error."""
+    """Each scenario, beside the row-wise score on the same rows of this one group. A number has its squared error."""
     is_number, plain = name in NUMBERS, model.predict(x)
 
     def result(scenario, answers, rows=slice(None), **more):

@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from autobayes.cli import catalogue, graphs, ood, search, ship, use
+from autobayes.cli import adapt, catalogue, graphs, ood, search, ship, use
 from autobayes.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
     search.search,
+    adapt.adapt,
     use.predict,
     use.evaluate,
     use.leaderboard,

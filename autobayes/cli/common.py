@@ -27,6 +27,9 @@ AdaptBy = Annotated[
     str | None,
     typer.Option(metavar="COL", help="Adapt to each group of this column, from its rows, before predicting."),
 ]
+Per = Annotated[
+    str | None, typer.Option(metavar="COL", help="One decision for each group of this column, from all its rows.")
+]
 Plugins = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="MODULE", help="A module to import, for its plugins or your own models."),

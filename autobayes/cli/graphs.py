@@ -1,16 +1,18 @@
 """`autobayes graphs`."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from autobayes.cli.common import Json, print_json, print_table
+from autobayes.cli.common import Json, Plugins, print_json, print_table
 from autobayes.errors import InputError
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.census import MOST_LISTED_NODES, distinct_designs, take_census
 from autobayes.graphs.named import NAMES, name_of, parse_design
+from autobayes.importing import import_plugins
 from autobayes.report.graphs import describe, draw
 from autobayes.search.points import POINTS
 
@@ -28,16 +30,23 @@ def graphs(
     nuisances: Annotated[int, Option(min=0, max=32, help="Nuisance nodes.")] = 1,
     latents: Annotated[int, Option(min=0, max=32, help="Latent nodes.")] = 1,
     list_all: Annotated[bool, Option("--list", help="List every distinct network.")] = False,
-    show: Annotated[str | None, Option(metavar="NAME", help="A name, or edges such as 'Y>Z Z>X S>X'.")] = None,
+    plates: Annotated[bool, Option("--plates", help="List the graphs over a group's rows and over time.")] = False,
+    show: Annotated[
+        str | None, Option(metavar="NAME", help="A name, or edges such as 'Y>Z Z>X S>X' or 'style>X mix>Y Y>Y'.")
+    ] = None,
     out: Annotated[Path | None, Option(help="Draw the shown graph to this .svg, .png or .pdf file.")] = None,
+    plugin: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Count, list or show the graphs that a search explores."""
     variables = Variables(nuisances, latents)
     if out and (not show or out.suffix.lower() not in (".svg", ".png", ".pdf")):
         raise InputError("--out needs --show NAME, and a file name that ends in .svg, .png or .pdf.")
+    import_plugins(plugin)
     if show:
         _show(show, variables, out, as_json)
+    elif plates:
+        _list_plates(as_json)
     elif list_all:
         _list(variables, as_json)
     elif as_json:
@@ -45,28 +54,44 @@ def graphs(
     else:
         counts = asdict(take_census(variables))
         rows = [(_COUNTS[name], "too many to list" if n is None else f"{n:,}") for name, n in counts.items()]
-        print_table([*rows, ("Named, for --show", " ".join([*NAMES, *POINTS]))])
+        print_table(
+            [*rows, ("Named, for --show", " ".join([*NAMES, *POINTS])), ("Over a group's rows", "--plates lists them")]
+        )
 
 
 def _show(name: str, variables: Variables, out: Path | None, as_json: bool) -> None:
+    from autobayes.graphs.plates import parse_group_design
+    from autobayes.report.plates import describe_plates, draw_plates
+
     graph, settings = POINTS.get(name, (name, {}))
-    design = parse_design(graph, variables)
-    name = name if name in POINTS else name_of(design)
+    if plated := parse_group_design(graph):
+        name, parts, drawing = str(plated), describe_plates(plated), partial(draw_plates, plated)
+    else:
+        design = parse_design(graph, variables)
+        name = name if name in POINTS else name_of(design)
+        parts, drawing = describe(design), partial(draw, design, name)
     if out:
         from autobayes.figures import encoded
         from autobayes.store.outputs import Outputs
 
-        Outputs().write(out, encoded(draw(design, name), out.suffix))
+        Outputs().write(out, encoded(drawing(), out.suffix))
     if as_json:
-        print_json({"name": name, **describe(design), "settings": settings})
+        print_json({"name": name, **parts, "settings": settings})
         return
-    parts = describe(design) | {"settings": [f"{key}: {value}" for key, value in settings.items()]}
+    parts |= {"settings": [f"{key}: {value}" for key, value in settings.items()]}
     rows = [
         ("Name", name),
-        ("Edges", " ".join(parts.pop("edges"))),
-        ("Factors", " ".join(parts.pop("factors"))),
+        *((part.title(), " ".join(parts.pop(part))) for part in ("edges", "factors") if part in parts),
     ]
-    print_table(rows + [("" if i else part.title(), line) for part in parts for i, line in enumerate(parts[part])])
+    print_table(rows + [("" if i else part.capitalize(), line) for part in parts for i, line in enumerate(parts[part])])
+
+
+def _list_plates(as_json: bool) -> None:
+    from autobayes.graphs.plates import group_designs, searched_nodes
+    from autobayes.report.plates import describe_plates
+
+    entries = [(str(d), describe_plates(d)) for d in group_designs(searched_nodes(), shared_label=True, lags=True)]
+    _print_entries(entries, as_json)
 
 
 def _list(variables: Variables, as_json: bool) -> None:
@@ -74,7 +99,10 @@ def _list(variables: Variables, as_json: bool) -> None:
         raise InputError(
             f"Spaces of over {MOST_LISTED_NODES} nodes are sampled, not listed. Leave out --list to count."
         )
-    entries = [(name_of(design), describe(design)) for design in distinct_designs(variables)]
+    _print_entries([(name_of(design), describe(design)) for design in distinct_designs(variables)], as_json)
+
+
+def _print_entries(entries: list[tuple[str, dict[str, list[str]]]], as_json: bool) -> None:
     if as_json:
         print_json([{"name": name, **parts} for name, parts in entries])
     else:

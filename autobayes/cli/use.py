@@ -10,6 +10,7 @@ from autobayes.cli.common import (
     AdaptBy,
     DataDir,
     Json,
+    Per,
     Plugins,
     RunPath,
     about,
@@ -25,26 +26,31 @@ def predict(
     file: Annotated[Path, Argument(help="Rows to predict.", show_default=False)],
     out: Annotated[Path | None, Option(help="The CSV file to write.", show_default="standard output")] = None,
     adapt_by: AdaptBy = None,
+    per: Per = None,
     plugin: Plugins = None,
 ) -> None:
     """Write each row's prediction, its class probabilities or its 90% interval, and how unusual it is."""
     from autobayes.data.conforming import remarks_on
-    from autobayes.ensemble.applying import adaptation_notes, check_adaptable, predictions, read_for
-    from autobayes.report.predictions import predictions_csv
+    from autobayes.ensemble.applying import adaptation_notes, check_adaptable, per_group, predictions, read_for
+    from autobayes.report.predictions import groups_csv, predictions_csv
 
     _, predictor, outputs = open_run(run, plugin)
     manifest = predictor.manifest
-    check_adaptable(manifest, adapt_by)
+    check_adaptable(manifest, adapt_by, per)
     with about(file):
-        samples = manifest.conformed(read_for(manifest, file, adapt_by), adapt_by)
+        samples = manifest.conformed(read_for(manifest, file, adapt_by, per), adapt_by, per)
     outputs = outputs.having_read(samples.files)
     if out:
         outputs.check(out)
     with about(file):
         p, scores = predictions(predictor, samples, adapt_by), predictor.ood.scores(predictor.encode(samples.x))
+        pooled = per_group(predictor, samples, p, per) if per else None
     for note in (*adaptation_notes(manifest, adapt_by), *remarks_on(samples, manifest.inputs)):
         print(note, file=sys.stderr)
-    content = predictions_csv(manifest.task.columns(p), scores, manifest.ood.threshold, samples.index)
+    if pooled:
+        p, content = pooled.p, groups_csv(pooled, manifest.task, scores, manifest.ood.threshold)
+    else:
+        content = predictions_csv(manifest.task.columns(p), scores, manifest.ood.threshold, samples.index)
     if out is None:
         print(content.decode(), end="")
         return
@@ -56,6 +62,7 @@ def evaluate(
     run: RunPath,
     file: Annotated[Path | None, Argument(help="Labelled rows.", show_default="the named set's test part")] = None,
     adapt_by: AdaptBy = None,
+    per: Per = None,
     data_dir: DataDir = None,
     plugin: Plugins = None,
     as_json: Json = False,
@@ -68,16 +75,16 @@ def evaluate(
 
     _, predictor, _ = open_run(run, plugin)
     manifest = predictor.manifest
-    check_adaptable(manifest, adapt_by)
+    check_adaptable(manifest, adapt_by, per)
     if file:
         with about(file):
-            samples = read_for(manifest, file, adapt_by)
+            samples = read_for(manifest, file, adapt_by, per)
     elif manifest.source.dataset and (source := DATASETS.get(manifest.source.dataset)).has_test_part:
         samples = source().load(dataset_folder(manifest.source.dataset, data_dir), "test")
     else:
         raise InputError("This run's data has no test part. Give a FILE of labelled rows.")
     with about(file):
-        result = scoring.evaluate(predictor, samples, adapt_by)
+        result = scoring.evaluate(predictor, samples, adapt_by, per)
     if as_json:
         print_json(result.model_dump(mode="json"))
     else:

@@ -30,8 +30,13 @@ class Source(BaseModel, frozen=True):
             file=os.path.relpath(path.resolve(), run.resolve()),
             stamp=_stamp(path) if path.exists() else None,
             suffixes=None if dataset else tuple(sorted({file.suffix.lower() for file in read})),
-            digests={_digest(start): len(start) for start in map(_start_of, read[:_MOST_DIGESTS]) if start},
+            digests=_digests(read),
         )
+
+    def for_copy(self, run: Path, copy: Path, also: Sequence[Path]) -> "Source":
+        """As a copy of the run sees it, which has `also` learned from these files."""
+        file = self.file and os.path.relpath((run / self.file).resolve(), copy.resolve())
+        return self.model_copy(update={"file": file, "digests": self.digests | _digests(also)})
 
     def unchanged_file(self, run: Path) -> Path | None:
         path = run / (self.file or "")
@@ -58,3 +63,7 @@ def _start_of(path: Path) -> bytes:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
+
+
+def _digests(files: Sequence[Path]) -> dict[str, int]:
+    return {_digest(start): len(start) for start in map(_start_of, files[:_MOST_DIGESTS]) if start}

@@ -33,8 +33,8 @@ def check_adaptable(manifest: Manifest, adapt_by: str | None, per: str | None = 
 
 
 def adaptation_notes(manifest: Manifest, adapt_by: str | None) -> list[str]:
-    if adapt_by and not manifest.adapts:
-        return ["Adapting did not help in the search, so these predictions are row-wise."]
+    if adapt_by and not manifest.adapts_without_labels:
+        return ["Adapting without labels did not help in the search, so these predictions are row-wise."]
     if adapt_by and not find_column(adapt_by, manifest.nuisances[:1]):
         return [f"Adapting to each {adapt_by}, though the search adapted to each {manifest.nuisances[0]}."]
     return []

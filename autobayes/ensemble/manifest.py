@@ -52,9 +52,9 @@ class Manifest(BaseModel, frozen=True):
     """Whether the models that predict also trained on rows of unknown group."""
 
     @property
-    def adapts(self) -> bool:
-        """Whether any link across rows helped."""
-        return len(self.groups.blueprints) > 1 or self.groups.smoothing != TimePlan()
+    def adapts_without_labels(self) -> bool:
+        adapted = self.summary.adapted
+        return adapted is not None and (adapted.is_used or self.groups.smoothing != TimePlan())
 
     def targets(self, *by: str | None) -> list[str]:
         """`by` are further columns of groups, where they are given."""

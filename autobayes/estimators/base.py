@@ -33,7 +33,7 @@ from autobayes.search.settings import SearchSettings
 from autobayes.settings import validated
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
-from autobayes.store.outputs import Outputs, write_atomically
+from autobayes.store.outputs import Outputs
 from autobayes.store.records import ranked
 from autobayes.tasks.objective import Objective
 
@@ -171,7 +171,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array([column.name for column in schema.columns], object)
         self.trials_ = ranked(TrialStore(folder.database).trials())
         self._identity, self._outputs = folder.identity(), Outputs(predictor.manifest.source, folder.path.resolve())
-        self._files = {path.name: path.read_bytes() for path in (folder.database, folder.log) if path.exists()}
+        self._files = folder.history()
 
     def predict(self, X: Any) -> NDArray[Any]:
         p, task = self._predictions(X), self.predictor_.manifest.task
@@ -327,11 +327,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         with folder.claim(self._identity):
             if folder.database.exists() and ranked(TrialStore(folder.database).trials()) != self.trials_:
                 raise InputError(f"{folder.path} holds another search's trials. Choose another place.")
-            if folder.ensemble.exists() and (self.predictor_.weights.group or folder.load_predictor().weights.group):
-                raise InputError(f"{folder.path} holds a model already. An adapted model needs its own folder.")
-            for name, content in self._files.items():
-                write_atomically(folder.path / name, content)
-            folder.save_predictor(self.predictor_)
+        folder.save_copy(self._identity, self._files, self.predictor_)
 
 
 def _warn(note: str) -> None:

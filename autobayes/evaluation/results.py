@@ -133,7 +133,9 @@ class Adaptation(BaseModel, frozen=True):
     members: tuple[MemberSummary, ...]
     """Of the ensemble that reads a group's moments, if a graph in use does."""
     graphs: tuple[str, ...] = ()
-    """Those with links across rows that are in use. With none, adapting leaves predictions as they are."""
+    """Those with links across rows that are in use, with labels or without."""
+    is_used: bool = False
+    """Whether any is used without labels. Otherwise such rows leave predictions as they are."""
     curve: tuple[Expectation, ...] = ()
     findings: tuple[Finding, ...] = ()
 

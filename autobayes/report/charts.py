@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from autobayes.evaluation.results import Estimate, GroupScore
+from autobayes.evaluation.results import Estimate, Expectation, GroupScore
 from autobayes.figures import BLUE, GREY, ORANGE, plain
-from autobayes.report.text import capitalised
+from autobayes.report.scores import capitalised
 from autobayes.store.records import Trial
 from autobayes.tasks.metric import Metric, find_metric
 
@@ -39,6 +39,21 @@ def groups(ax: Axes, scored: Sequence[GroupScore], estimate: Estimate, nuisance:
     if len(scored) <= _MOST_NAMED:
         ax.set_xticks(range(len(scored)), [plain(group.group, 10) for group in scored], rotation=90, fontsize=8)
     ax.set_xlabel(f"{plain(nuisance)}, worst first")
+    ax.legend(fontsize=8)
+    _score_axis(ax, metric)
+
+
+def calibration(ax: Axes, curve: Sequence[Expectation], metric: Metric) -> None:
+    for kind, colour in (("unlabelled", BLUE), ("labelled", ORANGE)):
+        points = [point for point in curve if point.kind == kind]
+        rows, scores, rowwise = np.array([(p.rows, p.score, p.rowwise) for p in points], float).reshape(-1, 3).T
+        ax.plot(rows, scores, "o-", color=colour, label=f"{kind} rows")
+        ax.plot(rows, rowwise, ":", color=colour)
+    ax.plot([], [], ":", color=GREY, label="row-wise, on the same rows")
+    ax.set(xscale="log", xlabel="Rows given")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.minorticks_off()
+    ax.set_xticks(sorted({point.rows for point in curve if point.kind == "unlabelled"}))
     ax.legend(fontsize=8)
     _score_axis(ax, metric)
 

@@ -11,7 +11,7 @@ from autobayes.graphs.blueprint import Blueprint, Design
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_COLOURS = {"X": "#cfe3f7", "Y": "#cdeccb", "S": "#f9d9b8", "Z": "#ffffff"}
+COLOURS = {"X": "#cfe3f7", "Y": "#cdeccb", "S": "#f9d9b8", "Z": "#ffffff"}
 
 
 def describe(design: Design) -> dict[str, list[str]]:
@@ -90,7 +90,7 @@ def _panel(ax: Any, ring: tuple[str, ...], layers: list[tuple[str, str, str, lis
     graph.add_nodes_from(ring)
     place = {node: (y, x) for node, (x, y) in networkx.circular_layout(graph).items()}
     shown = {"ax": ax, "node_size": min(1100, 7000 // len(ring))}
-    colours = [_COLOURS[node[0]] for node in ring]
+    colours = [COLOURS[node[0]] for node in ring]
     widths = [2.0 if is_measurement(node) else 1.0 for node in ring]
     networkx.draw_networkx_nodes(graph, place, node_color=colours, edgecolors="black", linewidths=widths, **shown)
     networkx.draw_networkx_labels(graph, place, ax=ax)

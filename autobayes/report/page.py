@@ -18,8 +18,9 @@ from autobayes.graphs.blueprint import Design
 from autobayes.graphs.named import parse_design
 from autobayes.learners.learner import Recipe
 from autobayes.report import charts
+from autobayes.report.adapting import adapted_lines, expected_text
 from autobayes.report.graphs import describe, draw_panels
-from autobayes.report.text import better_or_worse, capitalised
+from autobayes.report.scores import better_or_worse, capitalised
 from autobayes.report.verdict import verdict
 from autobayes.search.points import POINTS
 from autobayes.store.outputs import Outputs
@@ -69,17 +70,22 @@ def build_report(predictor: Predictor, trials: Sequence[Trial], title: str) -> R
     graphs = [_graph(place, trial) for place, trial in enumerate(ranked(leaders)[:_GRAPHS_SHOWN], 1)]
     sections = {
         "Groups and unusual rows": list(_of_groups(predictor)),
+        "Calibration to a new group": list(_of_calibration(predictor)),
         "The search": list(_of_trials(predictor, finished)),
         "Mistakes and confidence": _of_answers(predictor),
         "What the model sees": list(_of_latent(predictor)),
     }
+    aim = find_metric(summary.estimate.metric)
     html = _TEMPLATES.get_template("page.html").render(
         title=title,
         manifest=manifest,
         summary=summary,
         verdict=verdict(summary, manifest.task),
         metric=(metric := find_metric(summary.estimate.headline)),
-        headline=summary.estimate.scores[metric.name].value,
+        headline=(summary.of_rows or summary.estimate).scores[metric.name].value,
+        curve=[(point, expected_text(point, aim)) for point in summary.adapted.curve] if summary.adapted else [],
+        aim=aim,
+        adapted_to=adapted_lines(predictor)[0][1] if predictor.weights.group else None,
         difference=partial(better_or_worse, metric=metric),
         graphs=graphs,
         sections=sections,
@@ -128,7 +134,9 @@ def _of_groups(predictor: Predictor) -> Iterator[Picture]:
             else "Rows were held out, not whole groups of them."
         )
         title = f"{capitalised(headline.metric.title)} per group"
-        yield _picture("groups", title, caption, charts.groups, scored, summary.estimate, summary.nuisance)
+        yield _picture(
+            "groups", title, caption, charts.groups, scored, summary.of_rows or summary.estimate, summary.nuisance
+        )
     held_out = predictor.ood.own.held_out
     right = manifest.task.is_right(sample.ood.labels.numpy(), sample.ood.predictions.numpy()) if sample else None
     scores = (
@@ -140,8 +148,16 @@ def _of_groups(predictor: Predictor) -> Iterator[Picture]:
     yield _picture("ood", "OOD scores", caption, charts.ood_scores, scores, manifest.ood.threshold)
 
 
+def _of_calibration(predictor: Predictor) -> Iterator[Picture]:
+    summary = predictor.manifest.summary
+    if summary.adapted and summary.adapted.curve:
+        caption = "Each held-out group was given so many of its own rows, and then scored. The table has the details."
+        arguments = summary.adapted.curve, find_metric(summary.estimate.metric)
+        yield _picture("calibration", "What a new group's rows are worth", caption, charts.calibration, *arguments)
+
+
 def _of_trials(predictor: Predictor, trials: Sequence[Trial]) -> Iterator[Picture]:
-    estimate = predictor.manifest.summary.estimate
+    estimate = predictor.manifest.summary.of_rows or predictor.manifest.summary.estimate
     against = f"{capitalised((metric := find_metric(estimate.headline)).title)} against"
     if trials:
         caption = "The best trial is picked by these very scores, which flatters it. The ensemble is cross-fitted."

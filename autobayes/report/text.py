@@ -2,24 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from autobayes.evaluation.results import Estimate, Evaluation, Gain, OwnModelResult, Score, Summary
+from autobayes.evaluation.results import Estimate, Evaluation, Gain, OwnModelResult, Summary
+from autobayes.report.adapting import curve_lines, structure_text
+from autobayes.report.scores import Lines, beside_guessing, capitalised, difference_text, gain_text
 from autobayes.tasks.metric import Metric, find_metric
 
 if TYPE_CHECKING:
     from autobayes.export.distillation import DistillationCost
-
-Lines = list[tuple[str, str]]
-"""Each line's heading and text."""
-
-
-def beside_guessing(score: Score, metric: Metric) -> str:
-    ends = " to ".join(metric.text(end, score.value) for end in score.interval or ())
-    guess = "" if score.guessing is None else f"; guessing gets {metric.text(score.guessing)}"
-    return metric.text(score.value) + f" (95% interval {ends})" * bool(ends) + guess
-
-
-def capitalised(title: str) -> str:
-    return title[0].upper() + title[1:]
 
 
 def _count(number: int, noun: str) -> str:
@@ -39,20 +28,6 @@ def _worst(estimate: Estimate, nuisance: str | None) -> Lines:
     metric = find_metric(worst.metric)
     text = f"{metric.text(worst.score)} {metric.title} for {nuisance} {worst.group} ({_count(worst.rows, 'row')})"
     return [(f"Worst of {estimate.groups} groups", text)]
-
-
-def gain_text(gain: Gain, metric: Metric) -> str:
-    baseline = metric.text(gain.baseline)
-    if gain.interval == (0, 0):
-        return f"none, since both have the same {metric.title} in every group, {baseline} over all"
-    if not metric.is_fraction:
-        change, *limits = (
-            f"{metric.sign * value:+.3g}" for value in (gain.gain, *(gain.interval or ())[:: metric.sign])
-        )
-        bounds, better = f" ({' to '.join(limits)})" * bool(limits), "more" if metric.greater_is_better else "less"
-        return f"a change of {change}{bounds} in its {metric.title} of {baseline}, where {better} is better"
-    ends = " ({:+.2f} to {:+.2f})".format(*(100 * end for end in gain.interval)) if gain.interval else ""
-    return f"{100 * gain.gain:+.2f} points{ends} on its {metric.title} of {baseline}"
 
 
 def _gain(gain: Gain, metric: Metric, subject: str) -> str:
@@ -79,7 +54,9 @@ def own_model_text(model: OwnModelResult, metric: Metric) -> str:
 
 def summary_lines(summary: Summary) -> Lines:
     estimate = summary.estimate
-    lines = _scores(estimate, "on unseen groups" if summary.unseen_groups else "on random rows")
+    where = "on unseen groups" if summary.unseen_groups else "on random rows"
+    lines = _scores(estimate, f"over {estimate.rows} unseen groups" if summary.of_rows else where)
+    lines += _scores(summary.of_rows, "on their single rows")[:1] if summary.of_rows else []
     lines += _worst(estimate, summary.nuisance)
     metric, headline = find_metric(estimate.metric), find_metric(estimate.headline)
     if (gain := summary.over_guessing) and gain.verdict in AGAINST_GUESSING:
@@ -96,10 +73,13 @@ def summary_lines(summary: Summary) -> Lines:
         action = ", so the ensemble has only model A" * falls_back_on_model_a(summary)
         lines.append(("Gain over model A", _gain(summary.over_model_a, metric, subject) + action))
     if adapted := summary.adapted:
-        if adapted.members:
+        if adapted.is_used:
             lines += _scores(adapted.estimate, "after adapting")
-        action = ", so --adapt-by uses it" if adapted.members else ", so predictions stay row-wise"
+        action = ", so --adapt-by uses it" if adapted.over_rowwise.verdict.endswith("helped") else ""
+        action = action if adapted.is_used else ", so without labels predictions stay row-wise"
         lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + action))
+        if adapted.curve:
+            lines += [("Structure", structure_text(adapted, summary.nuisance, metric)), *curve_lines(adapted, metric)]
     tried = f"{_count(summary.trials, 'trial')} of {_count(summary.graphs, 'graph')}"
     failed = f", {summary.failed} failed" if summary.failed else ""
     return [
@@ -119,7 +99,9 @@ def summary_lines(summary: Summary) -> Lines:
 
 
 def evaluation_lines(evaluation: Evaluation, nuisance: str | None) -> Lines:
-    lines = _scores(evaluation, f"on {evaluation.rows} rows") + _worst(evaluation, nuisance)
+    lines = _scores(
+        evaluation, f"on {evaluation.rows} {f'{evaluation.per} groups' if evaluation.per else 'rows'}"
+    ) + _worst(evaluation, nuisance)
     return lines + [("Note", note) for note in evaluation.notes]
 
 
@@ -132,12 +114,3 @@ def distillation_lines(cost: "DistillationCost") -> Lines:
     theirs = f"{metric.text(cost.ensemble_score)} ({difference_text(cost.score - cost.ensemble_score, metric)})"
     own = f"{metric.text(cost.score)}, against the ensemble's {theirs}"
     return [("Agreement", agreement), (f"{capitalised(metric.title)} on unseen groups", own)]
-
-
-def difference_text(difference: float, metric: Metric) -> str:
-    return f"{100 * difference:+.1f} points" if metric.is_fraction else f"{difference:+.3g}"
-
-
-def better_or_worse(difference: float, metric: Metric) -> str:
-    size = difference_text(abs(difference), metric).lstrip("+")
-    return f"{size} {'worse' if metric.sign * difference < 0 else 'better'}"

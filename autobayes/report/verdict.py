@@ -1,14 +1,9 @@
 """A search's result in a few sentences."""
 
 from autobayes.evaluation.results import RandomSplitGap, Summary
-from autobayes.report.text import (
-    AGAINST_GUESSING,
-    beside_guessing,
-    difference_text,
-    falls_back_on_model_a,
-    gain_text,
-    own_model_text,
-)
+from autobayes.report.adapting import structure_text
+from autobayes.report.scores import beside_guessing, difference_text, gain_text
+from autobayes.report.text import AGAINST_GUESSING, falls_back_on_model_a, own_model_text
 from autobayes.tasks.metric import Metric, find_metric
 from autobayes.tasks.task import Task
 
@@ -26,10 +21,16 @@ def verdict(summary: Summary, task: Task) -> list[tuple[str, str]]:
         gain = adapted.over_rowwise
         grounds = f"Against row-wise prediction: {gain_text(gain, metric)}."
         if gain.verdict == "probably helped":
-            grounds += " These groups leave some doubt, but adapting won across the folds, so it is used."
+            grounds += " These groups leave some doubt, but some graphs clearly won, so it is used."
         expected = beside_guessing(adapted.estimate.scores[headline.name], headline)
         finding = f"After adapting to a group's unlabelled rows, the {headline.title} to expect is {expected}."
-        found.append((finding if adapted.members else "Adapting did not clearly help, so it changes nothing.", grounds))
+        unused = "Adapting without labels did not clearly help, so it changes nothing."
+        found.append((finding if adapted.is_used else unused, grounds))
+        if adapted.curve:
+            grounds = (
+                "A link is named if the best graph with it clearly beat the best graph without, on held-out groups."
+            )
+            found.append((structure_text(adapted, summary.nuisance, metric), grounds))
     return found
 
 
@@ -52,6 +53,9 @@ def _expectation(summary: Summary) -> tuple[str, str]:
     """In the run's own metric."""
     estimate, metric, grounds = summary.estimate, find_metric(summary.estimate.metric), []
     where = "on a new group" if summary.unseen_groups else "on more rows like these"
+    if summary.of_rows:
+        where = "over new groups, with one decision for each"
+        grounds.append(f"A single row gets {metric.text(summary.of_rows.score)}.")
     finding = f"Expect {metric.text(estimate.score)} {metric.title} {where}"
     finding += "." if estimate.guessing is None else f"; guessing gets {metric.text(estimate.guessing)}."
     if estimate.score_interval:

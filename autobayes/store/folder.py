@@ -87,6 +87,19 @@ class RunFolder:
         metadata = {"format": str(FORMAT), "manifest": predictor.manifest.model_dump_json()}
         write_atomically(self.ensemble, packed(predictor.weights.flat(), metadata))
 
+    def history(self) -> dict[str, bytes]:
+        """The trials and the log, by their files' names."""
+        return {path.name: path.read_bytes() for path in (self.database, self.log) if path.exists()}
+
+    def save_copy(self, identity: Mapping[str, Any], history: Mapping[str, bytes], predictor: "Predictor") -> None:
+        """Of a run that was searched elsewhere. No other run is overwritten, and an adapted model replaces no model."""
+        with self.claim(identity):
+            if self.ensemble.exists() and (predictor.weights.group or self.load_predictor().weights.group):
+                raise InputError(f"{self.path} holds a model already. An adapted model needs its own folder.")
+            for name, content in history.items():
+                write_atomically(self.path / name, content)
+            self.save_predictor(predictor)
+
     def load_predictor(self) -> "Predictor":
         self.identity()
         if not self.ensemble.is_file():

@@ -129,12 +129,14 @@ def choose_group_model(
     if not needed and len(used) == 1:
         spec, prior = spec.model_copy(update={"trial": None}), prior.model_copy(update={"projection": None})
     ensemble = moments.best() if moments and any(b.ensemble != "rowwise" for b in spec.blueprints) else None
-    estimate, gain = adapted_estimate(results, mixed, is_used=bool(gate.offsets[UNLABELLED, 1:].isfinite().any()))
+    is_used = bool(gate.offsets[UNLABELLED, 1:].isfinite().any())
+    estimate, gain = adapted_estimate(results, mixed, is_used=is_used)
     report = Adaptation(
         estimate=estimate,
         over_rowwise=gain,
         members=members_of(ensemble, run.ledger) if ensemble else (),
         graphs=tuple(blueprint.name for blueprint in spec.blueprints[1:]),
+        is_used=is_used,
         curve=tuple(curve),
         findings=tuple(found),
     )

@@ -112,7 +112,7 @@ def _skew_weights(results: Results, seen: Tensor) -> Tensor:
 def _offsets(results: Results, seen: Tensor) -> Tensor:
     """A graph is barred unless it clearly helps in an ordinary scenario. One that helps without labels may use them."""
     gains, fewer_errors = ((losses[:, :1] - losses).numpy() for losses in (results.halfway, results.errors))
-    offsets = torch.full((3, gains.shape[1]), -torch.inf)
+    offsets = np.full((3, gains.shape[1]), -np.inf, np.float32)
     for episodes in results.scenarios.values():
         kind, episodes = results.played[episodes[0]].scenario.kind, episodes[seen.numpy()[episodes]]
         unit = results.unit[episodes]
@@ -122,7 +122,7 @@ def _offsets(results: Results, seen: Tensor) -> Tensor:
             helps = sure_gain(gains[episodes], unit, _ADMISSION) > 0
             offsets[UNLABELLED:, helps & (sure_gain(fewer_errors[episodes], unit, _SAFETY) > 0)] = 0
     offsets[:, 0] = _HEAD_START
-    return offsets
+    return torch.from_numpy(offsets)
 
 
 @torch.enable_grad()

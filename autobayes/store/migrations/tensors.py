@@ -57,7 +57,7 @@ def migrated_ensemble(version: int, manifest: Json, tensors: State, sample: Stat
     summary = _summary(manifest["summary"], task, kept)
     groups, prior, group = migrated_groups(manifest, members, tensors)
     if adapted := summary["adapted"]:
-        adapted["graphs"] = [blueprint.name for blueprint in groups.blueprints[1:]]
+        adapted |= {"graphs": [b.name for b in groups.blueprints[1:]], "is_used": bool(adapted["members"])}
     weights = EnsembleWeights(
         moments=tensors["moments"],
         stacks={use: _stack(part(tensors, use)) for use in manifest["ensembles"]},

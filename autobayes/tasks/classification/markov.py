@@ -39,7 +39,7 @@ class MarkovChain(Chain):
         return self.prior[:-2].lerp(self.prior[-1], self.settings[..., 1:])
 
     def evidence(self, p: Tensor) -> Tensor:
-        evidence: Tensor = (p / self.prior[-1]).lerp(torch.ones(()), _DOUBT) ** self.settings[..., :1]
+        evidence: Tensor = (p / self.prior[-1]).lerp(torch.ones(()), _DOUBT) ** self.settings[..., None, :1]
         return evidence
 
     def step(self, before: Tensor, p: Tensor, linked: Tensor) -> Tensor:
