@@ -73,7 +73,7 @@ def test_an_adapted_model_is_exported_as_adapted(tmp_path):
     x, y, s = people(groups=8)
     x[:, :2] += 2 * x[:, 2:].mean(1, keepdims=True) + np.random.default_rng(0).normal(0, 3, (8, 2))[s]
     hers = fitted(tmp_path, x, y, s, [{"graph": "B"}], adapt=True).adapt(x[:40])
-    assert hers.predictor_.group.trust > 0.5
+    assert hers.predictor_.group.weights.get(0, 0) < 0.5
     hers.export(tmp_path / "m.onnx", x[:40])
     np.testing.assert_allclose(answers(tmp_path / "m.onnx", x[:40])[0], hers.predict_proba(x[:40]), atol=1e-4)
 

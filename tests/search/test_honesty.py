@@ -1,7 +1,6 @@
 """Nothing flatters the estimate, and the summary says what was done."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from autobayes.learners.trial import run_trial
 from autobayes.report.text import summary_lines
 from autobayes.report.verdict import verdict
 from autobayes.search import selection, strategies
+from autobayes.search.groups import choosing, expectations
 from autobayes.tasks.classification.task import Classification
 from autobayes.tasks.metric import METRICS
 from autobayes.tensors.state import part
@@ -83,8 +83,9 @@ def test_a_detector_never_sees_its_fold(tiny_space):
 
 
 def test_rows_of_unknown_group_have_no_say_in_the_threshold_or_the_adapted_estimate(tiny_space, monkeypatch):
-    clustered, features = [], adaptation._features
-    monkeypatch.setattr(adaptation, "_features", lambda *a: clustered.append(features(*a)) or clustered[-1])
+    projected, play = [], choosing.play
+    monkeypatch.setattr(choosing, "cpu_workers", lambda: 1)
+    monkeypatch.setattr(choosing, "play", lambda *a: projected.append(a[2].z) or play(*a))
     x, y, s = clustered_noise(0)
     unknown = np.isnan(half_known(s))
     first, second = (
@@ -92,7 +93,7 @@ def test_rows_of_unknown_group_have_no_say_in_the_threshold_or_the_adapted_estim
         for rows in (x, np.where(unknown[:, None], 2 - 3 * x, x))
     )
     assert first.predictor_.manifest.ood == second.predictor_.manifest.ood
-    torch.testing.assert_close(*clustered, atol=0, rtol=0)
+    torch.testing.assert_close(projected[:5], projected[5:], atol=0, rtol=0)
     assert first.summary_.adapted == second.summary_.adapted
     np.testing.assert_array_equal(first.ood_score(x), second.ood_score(x))
     assert not np.allclose(first.predict_proba(x), second.predict_proba(x), atol=0.05)
@@ -167,9 +168,9 @@ def test_the_ensembles_auroc_is_level_with_its_first_trials(real_data):
     ],
 )
 def test_the_verdict_on_adapting_agrees_with_the_advice(cli, tmp_path, tiny_space, monkeypatch, found, wins, word):
-    plan = adaptation.plan_adaptation
-    monkeypatch.setattr(adaptation, "plan_adaptation", lambda *a: replace(plan(*a), wins=wins))
-    monkeypatch.setattr(adaptation, "gain", lambda *_: Gain(baseline=0.8, gain=0.1, interval=(0, 0.2), verdict=found))
+    judge, gain = choosing.adapted_estimate, Gain(baseline=0.8, gain=0.1, interval=(0, 0.2), verdict=found)
+    monkeypatch.setattr(choosing, "adapted_estimate", lambda *a, is_used: judge(*a, is_used=wins))
+    monkeypatch.setattr(expectations, "gain", lambda *_: gain)
     np.savez(tmp_path / "a.npz", x=X, y=Y, s=S)
     options = ["--nuisance", "s", "--adapt", "--trials", 2, "--space", tiny_space, "--out", tmp_path / "run"]
     summary, advice = cli("search", tmp_path / "a.npz", *options).out.split("Next:")

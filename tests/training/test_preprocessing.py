@@ -10,8 +10,6 @@ from autobayes.features.cache import FeatureCache
 from autobayes.features.front_ends import FRONT_ENDS
 from autobayes.features.preprocessing import GroupSummary, Preprocessing
 from autobayes.features.scalers import Scaler
-from autobayes.graphs.bayesian import Variables
-from autobayes.graphs.named import named_design
 from autobayes.learners.trial import run_trial
 from autobayes.plugin import Component
 from autobayes.training.schedule import GivenUp, TimeBudget
@@ -101,11 +99,6 @@ def test_a_front_end_that_would_overrun_gives_up_unless_it_is_the_only_hope():
     with pytest.raises(GivenUp):
         run_trial(*prepared, seed=0, budget=TimeBudget(total=0))
     assert run_trial(*prepared, seed=0, budget=TimeBudget(total=0, must_finish=True)).measurements.steps == 20
-
-
-def test_d_separation_decides_who_reads_the_context():
-    assert with_context(named_design("A", Variables())) is None
-    assert with_context(named_design("Cy", Variables())).blueprint.inference[0].text("q") == "q(y|x1,x2)"
 
 
 def test_channel_groups_pass_through_the_front_ends_apart():

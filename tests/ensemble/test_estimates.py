@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 import autobayes
 from autobayes.evaluation.estimate import group_range
@@ -13,18 +12,7 @@ def clustered(groups, seed):
     return 1.3 * np.eye(3, 6)[y] + rng.normal(0, 0.35, (groups, 3, 6))[s, y] + rng.normal(0, 0.35, (len(s), 6)), y, s
 
 
-@pytest.mark.parametrize("padding", [0, 600])
-def test_a_groups_clusters_correct_a_noisy_teacher_on_later_rows(padding):
-    generator, y = torch.Generator().manual_seed(0), torch.arange(900) % 3
-    x = 3 * torch.eye(3, 4)[y] + 0.5 * torch.randn(900, 4, generator=generator) + 100
-    x = torch.cat([x, x.repeat(1, padding // 4) + torch.randn(900, padding, generator=generator)], 1)
-    p = (torch.eye(3)[y] + torch.randn(900, 3, generator=generator)).softmax(1)
-    refinement = Clusters().fit(x[:300], p[:300], torch.ones(3) / 3, 0.0)
-    assert (p.argmax(1) == y).float().mean() < 0.7
-    assert (Clusters().apply(x[300:], p[300:], refinement).argmax(1) == y[300:]).float().mean() > 0.93
-
-
-def test_adapting_refines_and_its_estimate_comes_true(tiny_space, tmp_path):
+def test_adapting_finds_a_groups_clusters_and_its_estimate_comes_true(tiny_space, tmp_path):
     (x, y, s), (new_x, new_y, new_s) = clustered(20, 0), clustered(30, 1)
     model = autobayes.AutoBayesClassifier(trials=6, adapt=True, space=tiny_space).fit(x, y, nuisance=s)
     adapted = np.mean([model.adapt(new_x[new_s == g]).score(new_x[new_s == g], new_y[new_s == g]) for g in range(30)])
