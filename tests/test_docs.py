@@ -44,13 +44,14 @@ def reader(tmp_path, monkeypatch):
     people_table(groups=4).assign(dose=doses(groups=4)[1]).to_csv("doses.csv", index=False)
     Path("my_models.py").write_text("from sklearn.svm import SVC\n\nsvc = SVC()\n")
     people_table(seed=1).to_csv("new.csv", index=False)
+    people_table(groups=1, seed=3).to_csv("hers.csv", index=False)
     people_table(seed=2).assign(skin=40.0).to_csv("faulty.csv", index=False)
     x, y, s = recordings(groups=2, rows=20)
     np.savez("windows.npz", x=x, y=y, s=s)
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(2400, 2)), columns=["ax", "ay"])
-    (table := table.assign(activity=np.arange(2400) // 600 % 2, subject=np.arange(2400) // 1200)).to_csv(
-        "long.csv", index=False
-    )
+    (
+        table := table.assign(activity=np.arange(2400) // 600 % 2, subject=np.arange(2400) // 1200, t=np.arange(2400))
+    ).to_csv("long.csv", index=False)
     events, info = np.c_[np.arange(40) * 100, 0 * y, y + 1], mne.create_info(3, 100.0, "eeg")
     epochs = mne.EpochsArray(x, info, events, metadata=pd.DataFrame({"subject": s}), verbose="error")
     Path("epochs").mkdir()
@@ -60,6 +61,10 @@ def reader(tmp_path, monkeypatch):
     rows = {
         "X_new": new,
         "her_unlabelled_rows": new[:20],
+        "her_rows": new[:20],
+        "her_labels": people(seed=1)[1][:20],
+        "her_times": np.arange(20),
+        "t": np.arange(len(y)),
         "her_later_rows": new[20:40],
         "images": np.random.default_rng(0).random((8, 3, 8, 8)),
     }
@@ -104,7 +109,12 @@ def test_the_plugin_example_registers_and_conforms(scratch_plugins):
     namespace = {"__name__": __name__}
     exec("\n".join(blocks("plugins.md", "python")), namespace)
     assert namespace["Jitter"]((3,)).options == {"spread": 0.1}
-    for kind, name in (("learner", "centroid"), ("task", "level"), ("metric", "median_error")):
+    for kind, name in (
+        ("learner", "centroid"),
+        ("task", "level"),
+        ("metric", "median_error"),
+        ("group_node", "clarity"),
+    ):
         check_plugin(kind, name)
 
 

@@ -47,8 +47,9 @@ def _times(samples: Samples, clock: Clock) -> Times:
     cells = samples.labels(clock.name).cells
     times = times_of(cells, clock.format)
     if len(unread := np.flatnonzero(~np.isfinite(times) & cells.notna())):
+        row = unread[np.isfinite(clock.format.read(cells.iloc[unread])[0]).argmin()]
         raise InputError(
-            f"The time {clock.name!r} holds {cells.iloc[unread[0]]!r} in row {unread[0] + 1}. "
+            f"The time {clock.name!r} holds {cells.iloc[row]!r} in row {row + 1}. "
             "Give numbers, durations, or dates such as 2024-03-31 18:05:00."
         )
     return times

@@ -32,10 +32,17 @@ def times_of(cells: "pd.Series[Any]", written: NumberFormat) -> Times:
         if text.dropna().iloc[:20].str.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d([.,]\d+)?").all():
             cells = pd.to_timedelta(text.str.replace(",", "."), errors="coerce")
         else:
-            is_iso = text.dropna().iloc[:20].str.match(r"\d{4}-\d\d-\d\d").all()
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of the format that it guesses.
-                cells = pd.to_datetime(text, errors="coerce", utc=True, format="ISO8601" if is_iso else None)
+            cells = _dates(text)
     return np.array((cells - cells.min()).dt.total_seconds(), np.float64)
+
+
+def _dates(text: "pd.Series[str]") -> "pd.Series[Any]":
+    """With the day or the month first: whichever reads more of them, or else puts them closer together."""
+    if text.dropna().iloc[:20].str.match(r"\d{4}-\d\d-\d\d").all():
+        return pd.to_datetime(text, errors="coerce", utc=True, format="ISO8601")
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of the format that it guesses.
+        readings = [pd.to_datetime(text, errors="coerce", utc=True, dayfirst=first) for first in (False, True)]
+    return min(readings, key=lambda dates: (dates.isna().sum(), dates.max() - dates.min()))
 
 
 def _periods(times: Times, changes: Changes) -> "pd.DataFrame":

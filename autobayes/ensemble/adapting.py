@@ -11,7 +11,7 @@ from autobayes.data.timeline import Timeline, has_time, timeline_of
 from autobayes.ensemble.manifest import Manifest
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError
-from autobayes.groups.lags import chain_of, followed_both_ways
+from autobayes.groups.lags import chain_of, under_drift
 from autobayes.groups.recording import Recording, digests_of
 from autobayes.groups.rows import GivenLabels
 from autobayes.groups.saved import TimePlan
@@ -69,12 +69,11 @@ def adapted(
 
 
 def _smoothed(predictor: Predictor, x: Tensor, labels: GivenLabels, linked: Tensor) -> Tensor:
-    """Of rows in order of time. A style that drifts is followed from the rows alone, so labels take precedence."""
+    """Of rows in order of time."""
     model, plan, links = predictor.group_model, predictor.manifest.groups.smoothing, linked[None, :, None]
-    if plan.style and not labels.given.any():
-        seen = [(rows.z, rows.rowwise.mean(0)) for rows in map(predictor.seen, predictor.stretches(x))]
-        z, rowwise = (torch.cat(pieces)[None] for pieces in zip(*seen, strict=True))
-        p = followed_both_ways(model, plan, [z], [rowwise], [links])
-    else:
-        p = labels.over(torch.from_numpy(predictor.of_encoded(x))[None])
+    p = torch.from_numpy(predictor.of_encoded(x))[None]
+    if plan.style:
+        z = torch.cat([predictor.seen(rows).z for rows in predictor.stretches(x)])
+        p = under_drift(model, plan, z[None], p, labels)
+    p = labels.over(p)
     return (chain_of(model, [plan.chain]).smoothed(p[None], links)[0] if plan.chain else p)[0]

@@ -77,12 +77,28 @@ class FeatureCache:
         """Some of the rows, which share what does not depend on their group."""
         return _Part(self, places)
 
+    def afresh(self) -> "FeatureCache":
+        """The same rows, to be read under another summary of their group."""
+        return _Afresh(self)
+
     def by_group(self, function: Callable[["FeatureCache"], Tensor], pace: Pace = unhurried) -> Tensor:
         """A function of each group's rows, put back in the order of them all."""
         assert self.groups is not None
         groups = self.groups.argsort(stable=True).split(self.groups.unique(return_counts=True)[1].tolist())
         shared: dict[Hashable, Tensor] = {}
         return _gathered(groups, lambda i: function(_Group(self, i, groups[i], shared, pace)), pace)
+
+
+class _Afresh(FeatureCache):
+    def __init__(self, whole: FeatureCache) -> None:
+        self.whole, self._store = whole, _Store(_CACHE_BYTES)
+
+    @property
+    def x(self) -> Tensor:
+        return self.whole.x
+
+    def of_rows(self, key: Hashable, function: RowFunction, pace: Pace = unhurried) -> Tensor:
+        return self.whole.of_rows(key, function, pace)
 
 
 class _Part(FeatureCache):

@@ -54,6 +54,8 @@ class GroupNode(Plugin, ABC):
     extends: ClassVar[str | None] = None
     """A node that is a special case of this one."""
     needs_labels: ClassVar[bool] = False
+    fewest_groups: ClassVar[int] = 1
+    """With fewer in training, it is not tried."""
     is_class_mix: ClassVar[bool] = False
     """Whether resampling a group's rows to the usual classes undoes it."""
     set_encoder: ClassVar[str | None] = None

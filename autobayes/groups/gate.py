@@ -1,8 +1,8 @@
 """How much each graph counts, judging by the rows that were given.
 
 A graph that suits a whole recording can be ruinous on its first minutes. Skewed rows give themselves away, because the
-row-wise predictions then vary little. So the skew is estimated first, and the weights are a softmax of a linear
-function of it and of the numbers of rows and of labels, and of how far those labels are from the row-wise answers.
+row-wise predictions then vary little. So the skew and the share of missing classes are estimated first. The weights are
+a softmax of a linear function of those, of the numbers of rows and of labels, and of how surprising the labels are.
 """
 
 import math
@@ -19,7 +19,7 @@ from autobayes.tensors.state import Saved
 FEWEST_ROWS = 5
 """Fewer unlabelled ones change nothing."""
 TOO_FEW, UNLABELLED, LABELLED = range(3)
-TERMS = 9
+TERMS = 10
 _MOST_SURPRISE = 2.0
 
 SUPPORT_ROWS = 256
@@ -30,7 +30,7 @@ class SupportFacts(NamedTuple):
     """Of several groups' supports, along the first axis."""
 
     signs: Tensor
-    """Of a skew, in the row-wise predictions."""
+    """Of a skew, in the rows and their predictions."""
     rows: Tensor
     labels: Tensor
     labelled_skew: Tensor
@@ -39,16 +39,17 @@ class SupportFacts(NamedTuple):
 
     @classmethod
     def of(
-        cls, task: Task, usual: Tensor, rowwise: Tensor, breadth: list[float], labels: GivenLabels
+        cls, task: Task, usual: Tensor, rowwise: Tensor, centred: Tensor, breadth: list[float], labels: GivenLabels
     ) -> "SupportFacts":
-        """For one group, from each fold's (rows, columns) predictions."""
+        """For one group, from each fold's (rows, columns) predictions, and those after removing the group's moments."""
         rows, known = rowwise.shape[1], labels.label[labels.given[..., 0] > 0]
         variety = np.mean([task.variety(fold) for fold in rowwise.numpy()], 0)
         apparent = skew_of(task.head.expected(rowwise.mean(0)), usual)
+        decided = skew_of(task.head.embed(torch.as_tensor(task.point(centred.numpy()))).float(), usual)
         errors = (task.head.expected(rowwise.mean(0)) - labels.label) * labels.given
         surprise = min(_MOST_SURPRISE, float(errors.square().sum() / max(len(known), 1)) ** 0.5)
         facts = (
-            [*variety.tolist(), 1, apparent, min(rows, SUPPORT_ROWS) ** -0.5, *breadth],
+            [*variety.tolist(), 1, apparent, min(rows, SUPPORT_ROWS) ** -0.5, *breadth, decided],
             rows,
             len(known),
             skew_of(known, usual),
@@ -61,19 +62,14 @@ class SupportFacts(NamedTuple):
         return torch.where(self.labels > 0, LABELLED, torch.where(self.rows < FEWEST_ROWS, TOO_FEW, UNLABELLED))
 
     def terms(self, skew_weights: Tensor) -> Tensor:
-        """(groups, TERMS): three for a support without labels, and six for one with."""
+        """(groups, TERMS): four for a support without labels, and six for one with."""
         share, one = self.labels / self.rows, torch.ones_like(self.rows)
-        skew = (self.signs @ skew_weights).lerp(self.labelled_skew, share)
+        skew, missing = (self.signs @ skew_weights).T
+        skew, missing = skew.lerp(self.labelled_skew, share), 4 * (missing.clamp(0, 1) - 0.3)
         rows, labels = (count.clamp(1, SUPPORT_ROWS).log() / 1.5 - 2 for count in (self.rows, self.labels))
-        without = torch.stack([one, skew, rows], 1) * (share == 0)[:, None]
-        return torch.cat(
-            [
-                without,
-                torch.stack([one, skew, labels, self.labelled_skew, 1 - share, 2 * self.surprise], 1)
-                * (share > 0)[:, None],
-            ],
-            1,
-        )
+        without = torch.stack([one, skew, missing, rows], 1)
+        with_labels = torch.stack([one, skew, labels, self.labelled_skew, 1 - share, 2 * self.surprise], 1)
+        return torch.cat([without * (share == 0)[:, None], with_labels * (share > 0)[:, None]], 1)
 
 
 def skew_of(labels: Tensor, usual: Tensor) -> float:
@@ -82,10 +78,16 @@ def skew_of(labels: Tensor, usual: Tensor) -> float:
     return 1 + math.log(distance / (1 - distance))
 
 
+def missing_of(labels: Tensor, usual: Tensor) -> float:
+    """The usual share of the classes that do not occur among some embedded labels."""
+    return float(usual[~labels.any(0)].sum())
+
+
 class Gate(Saved, frozen=True):
     usual: Tensor
     """The mean embedded label of the training rows."""
     skew: Tensor
+    """(signs, 2): from the signs to the skew, and to the share of missing classes."""
     slopes: Tensor
     """(TERMS, graphs)."""
     offsets: Tensor

@@ -1,5 +1,6 @@
 """Inference along time: a style that follows the rows, and labels that last."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -7,12 +8,12 @@ from torch import Tensor
 
 from autobayes.graphs.group_nodes import ConjugateNode, Support
 from autobayes.groups.model import GroupModel
-from autobayes.groups.rows import padded
+from autobayes.groups.rows import GivenLabels, padded
 from autobayes.groups.saved import TimePlan
 from autobayes.tasks.chain import Chain
 from autobayes.tensors.state import State
 
-_ROWS_AN_UPDATE = 16
+_ROWS_AN_UPDATE, _ROWS_AT_ONCE, _DRIFT_ROUNDS = 16, 4096, 3
 
 
 def chain_of(model: GroupModel, settings: Tensor | Sequence[Sequence[float]]) -> Chain:
@@ -37,9 +38,7 @@ class Follower:
     """Online EM: each row is answered by the style that the earlier rows show, and then joins their sums."""
 
     def __init__(self, model: GroupModel, plan: TimePlan) -> None:
-        node = model.nodes[name := str(plan.style)]
-        assert isinstance(node, ConjugateNode)
-        self.task, self.node, self.prior, self.memory = model.task, node, model.prior.nodes[name], plan.memory
+        self.task, self.memory, (self.node, self.prior) = model.task, plan.memory, _following(model, plan)
         self.filter = Filter(model, model.task.chain_type.candidates[0].tolist())
         self.statistics: State = {}
         self.posterior: State = {}
@@ -70,13 +69,29 @@ class Follower:
         self.posterior, self.waiting = self.node.posterior(self.prior, self.statistics), []
 
 
-def followed_both_ways(
-    model: GroupModel, plan: TimePlan, z: Sequence[Tensor], p: Sequence[Tensor], linked: Sequence[Tensor]
-) -> Tensor:
-    """Finished recordings, each (1, time, ...), under a style that is followed forwards and also backwards."""
-    inputs = (
-        padded([*forward, *(each.flip(1) for each in backward)])
-        for forward, backward in ((z, z), (p, p), (linked, [links.roll(-1, 1) for links in linked]))
-    )
-    forward, backward = Follower(model, plan)(*inputs).chunk(2)
-    return (forward + padded([own[None, : one.shape[1]].flip(1) for own, one in zip(backward, p, strict=True)])) / 2
+def under_drift(model: GroupModel, plan: TimePlan, z: Tensor, p: Tensor, labels: GivenLabels) -> Tensor:
+    """A finished recording's (1, time, ...) rows, each answered by the style of the rows around it.
+
+    `p` are the answers under a steady style, from which EM sets out.
+    """
+    node, prior = _following(model, plan)
+    task, answers = model.task, []
+    for rows in torch.arange(p.shape[1]).tensor_split(math.ceil(p.shape[1] / _ROWS_AT_ONCE)):
+        own_z, logits, own, *given = (
+            padded(values[:, rows].split(_ROWS_AN_UPDATE, 1)) for values in (z, task.logits(p), p, *labels)
+        )
+        known, places = GivenLabels(*given), torch.arange(len(own))
+        nearness = plan.memory ** (places[:, None] - places).abs()
+        for _ in range(_DRIFT_ROUNDS):
+            beliefs = known.over(task.head.expected(own))
+            sums = node.statistics(Support(own_z, logits, beliefs, known.weight, known.given))
+            local = {name: torch.tensordot(nearness, each, 1) for name, each in sums.items()}
+            own = task.calibration_type.unlink(node.update(node.posterior(prior, local), own_z, logits))
+        answers.append(own.flatten(0, 1)[: len(rows)])
+    return torch.cat(answers)[None]
+
+
+def _following(model: GroupModel, plan: TimePlan) -> tuple[ConjugateNode, State]:
+    node = model.nodes[name := str(plan.style)]
+    assert isinstance(node, ConjugateNode)
+    return node, model.prior.nodes[name]

@@ -14,7 +14,7 @@ from autobayes.groups.rows import Evidence, GivenLabels, GroupRows, Stacked, Sum
 from autobayes.groups.saved import GroupPrior, GroupState, Posteriors
 from autobayes.tasks.task import Task
 
-_ROUNDS = 5
+_ROUNDS = 10
 _IMAGINED_ROWS = 2
 """Of each class, so that a lone row, which may be a mistake, does not stand for a whole class."""
 
@@ -38,10 +38,14 @@ class GroupModel:
     def condition(self, support: GroupRows, labels: GivenLabels) -> GroupState:
         if not (gate := self.prior.gate):
             return GroupState()
-        (weights,) = gate.weights(self.facts(support, labels, gate.usual))
-        used = {i: self.blueprints[i] for i in weights.nonzero()[:, 0].tolist()}
-        summaries = self.summaries(support, labels, gate.usual, {blueprint.ensemble for blueprint in used.values()})
+        summaries = self.summaries(support, labels, gate.usual, ["moments"])
         evidence = self.evidence(support, summaries)
+        (weights,) = gate.weights(self.facts(support, evidence, labels, gate.usual))
+        used = {i: self.blueprints[i] for i in weights.nonzero()[:, 0].tolist()}
+        read = {blueprint.ensemble for blueprint in used.values()}
+        further = self.summaries(support, labels, gate.usual, read - {"moments"})
+        evidence.answers.update(self.evidence(support, further).answers)
+        summaries = {name: own for name, own in (summaries | further).items() if name in read}
         posteriors = {i: self.infer(blueprint, evidence, labels) for i, blueprint in used.items()}
         return GroupState(weights={i: float(weights[i]) for i in used}, summaries=summaries, posteriors=posteriors)
 
@@ -58,12 +62,13 @@ class GroupModel:
         if SHARED_LABEL not in self.prior.nodes:
             return p.mean(0)
         blueprint, evidence = GroupBlueprint(nodes=(SHARED_LABEL,)), Evidence(p[None, :, :0], {"rowwise": p[None]})
-        no_labels = GivenLabels.of(self.task.head.expected(p), torch.zeros(len(p), dtype=torch.bool))
+        no_labels = GivenLabels.none(self.task.head.expected(p))
         return self.answer(blueprint, self.infer(blueprint, evidence, no_labels), evidence)[0, 0]
 
-    def facts(self, support: GroupRows, labels: GivenLabels, usual: Tensor) -> SupportFacts:
+    def facts(self, support: GroupRows, evidence: Evidence, labels: GivenLabels, usual: Tensor) -> SupportFacts:
         breadth = self.prior.projection.breadth(support.z) if self.prior.projection else [0.0, 0.0]
-        return SupportFacts.of(self.task, usual, support.rowwise, breadth, labels)
+        (centred,) = evidence.answers["moments" if self.moments else "rowwise"]
+        return SupportFacts.of(self.task, usual, support.rowwise, centred, breadth, labels)
 
     def summaries(
         self, support: GroupRows, labels: GivenLabels, usual: Tensor, ensembles: Collection[Ensemble]
@@ -80,7 +85,7 @@ class GroupModel:
     def evidence(self, rows: GroupRows, summaries: dict[Ensemble, Summaries]) -> Evidence:
         answers: dict[Ensemble, Tensor] = {"rowwise": rows.rowwise}
         if self.moments:
-            answers |= {name: self.moments.predict(rows.cache, own) for name, own in summaries.items()}
+            answers |= {name: self.moments.predict(rows.cache.afresh(), own) for name, own in summaries.items()}
         return Evidence(rows.z[None], {name: p.mean(0, keepdim=True) for name, p in answers.items()})
 
     # Any number of groups at once.

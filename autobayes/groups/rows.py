@@ -82,6 +82,10 @@ class GivenLabels(NamedTuple):
         return cls(torch.where(known, embedded, 0).float(), torch.ones(known.shape), known.float())
 
     @classmethod
+    def none(cls, like: Tensor) -> "GivenLabels":
+        return cls.of(like, torch.zeros(len(like), dtype=torch.bool))
+
+    @classmethod
     def of_all(cls, each: Sequence["GivenLabels"]) -> "GivenLabels":
         return cls(*map(padded, zip(*each, strict=True)))
 

@@ -86,10 +86,11 @@ def search(
                 on_note(note)
         if earlier := len(ledger.trials):
             log(f"Resuming after {earlier} trials")
-        stacking, adapting = min(0.03 * settings.budget, 20), min(0.22 * settings.budget, 40) * settings.adapt
+        stacking, adapting = min(0.03 * settings.budget, 20), min(0.25 * settings.budget, 40) * settings.adapt
+        lags = min(0.1 * settings.budget, 5) if data.timeline else 0
         closing = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
         run = SearchContext(
-            settings, rows, split, ledger, executor, stop, settings.budget - stacking - adapting - closing
+            settings, rows, split, ledger, executor, stop, settings.budget - stacking - adapting - lags - closing
         )
         profile = DataProfile.of(data, shapes, executor.gpu_bytes)
         _train(run, plan, profile)

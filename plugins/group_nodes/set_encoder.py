@@ -17,6 +17,7 @@ class StyleEncoder(Style):
     """Rows pass through a random hidden layer and are averaged. The readout learns from sets of any size and mix."""
 
     on_request = True
+    fewest_groups = 20
 
     def fit(self, rows: TrainingGroups) -> State:
         generator, (_, classes), width = torch.Generator().manual_seed(0), rows.label.shape, rows.z.shape[1]

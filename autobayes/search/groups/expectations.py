@@ -11,10 +11,11 @@ from autobayes.data.splits import Indices
 from autobayes.evaluation.estimate import estimate, gain
 from autobayes.evaluation.results import Estimate, Expectation, Gain
 from autobayes.groups.episodes import ALL_ROWS, scenarios
+from autobayes.search.groups.timing import TimeResults
 from autobayes.search.groups.weighing import Results
 
 
-def expectation(
+def _expectation(
     results: Results,
     name: str,
     kind: Literal["unlabelled", "labelled", "awkward", "in time"],
@@ -31,7 +32,7 @@ def expectation(
 
 def episode_curve(results: Results, mixed: Sequence[Tensor]) -> list[Expectation]:
     return [
-        expectation(
+        _expectation(
             results,
             scenario.name,
             scenario.kind,
@@ -42,6 +43,11 @@ def episode_curve(results: Results, mixed: Sequence[Tensor]) -> list[Expectation
         for scenario in scenarios(results.objective.task)
         if (episodes := results.scenarios.get(scenario.name)) is not None
     ]
+
+
+def expectation_in_time(results: Results, name: str, timed: TimeResults) -> Expectation:
+    usual_length = int(np.median(list(map(len, timed.runs))))
+    return _expectation(results, name, "in time", timed.runs, timed.held_out(), usual_length)
 
 
 def adapted_estimate(results: Results, mixed: Sequence[Tensor], *, is_used: bool) -> tuple[Estimate, Gain]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from autobayes.data.splits import Indices
 from autobayes.groups.episodes import ALL_ROWS, Episode, Recorded, Scenario
-from autobayes.groups.gate import SupportFacts, skew_of
+from autobayes.groups.gate import SupportFacts, missing_of, skew_of
 from autobayes.groups.model import GroupModel, needs_labels
 from autobayes.groups.rows import Evidence, GivenLabels, GroupRows
 from autobayes.search.groups.pool import Pool
@@ -24,8 +24,8 @@ class Played(NamedTuple):
     scored: Indices
     """Places in the pool."""
     facts: SupportFacts
-    skew: float
-    """The true skew of the support's labels."""
+    skew: tuple[float, float]
+    """The true skew of the support's labels, and the share of the classes that they lack."""
     answers: Tensor
     """(graphs, scored rows, columns)."""
 
@@ -73,12 +73,12 @@ def _prepared(
     given = np.r_[episode.labelled, episode.unlabelled]
     support, embedded = rows.take(torch.from_numpy(given)), pool.embedded[given]
     labels = GivenLabels.of(embedded, torch.arange(len(given)) < len(episode.labelled))
-    summaries = model.summaries(support, labels, usual, {blueprint.ensemble for blueprint in model.blueprints})
+    summaries = model.summaries(support, labels, usual, ["moments", *(b.ensemble for b in model.blueprints)])
     both, places = map(torch.from_numpy, np.unique(np.r_[given, episode.scored], return_inverse=True))
     evidence = model.evidence(support if scenario == ALL_ROWS else rows.take(both), summaries)
     own, scored = (evidence,) * 2 if scenario == ALL_ROWS else map(evidence.take, places.tensor_split([len(given)]))
-    facts = model.facts(support, labels, usual)
-    played = Played(scenario, episode.scored, facts, skew_of(embedded, usual), torch.empty(0))
+    facts, skew = model.facts(support, own, labels, usual), (skew_of(embedded, usual), missing_of(embedded, usual))
+    played = Played(scenario, episode.scored, facts, skew, torch.empty(0))
     return _Prepared(played, own, labels, scored)
 
 

@@ -82,6 +82,10 @@ class Pool:
         return self.data.task.head.embed(torch.from_numpy(self.y)).float()
 
     @cached_property
+    def usual(self) -> Tensor:
+        return self.embedded.mean(0)
+
+    @cached_property
     def rowwise(self) -> Tensor:
         return torch.from_numpy(self.held_out[self.scored])
 

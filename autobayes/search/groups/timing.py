@@ -12,9 +12,9 @@ from torch import Tensor
 from autobayes.data.splits import Indices
 from autobayes.evaluation.results import Finding
 from autobayes.graphs.plates import GroupDesign
-from autobayes.groups.lags import Follower, chain_of, followed_both_ways
+from autobayes.groups.lags import Follower, chain_of, under_drift
 from autobayes.groups.model import GroupModel
-from autobayes.groups.rows import padded
+from autobayes.groups.rows import GivenLabels, padded
 from autobayes.groups.saved import TimePlan
 from autobayes.search.groups.comparing import sure_gain
 from autobayes.search.groups.findings import matters
@@ -46,7 +46,8 @@ def styles_in_time(designs: Sequence[GroupDesign]) -> list[TimePlan]:
     return [TimePlan(style=style, memory=memory) for style in styles for memory in (1.0, _DRIFTING_MEMORY)]
 
 
-def answers_in_time(pool: Pool, own: Recordings, styles: Sequence[TimePlan]) -> tuple[Answers, Answers]:
+@torch.inference_mode()
+def _answers_in_time(pool: Pool, own: Recordings, styles: Sequence[TimePlan]) -> tuple[Answers, Answers]:
     """Smoothed, and streamed."""
     model, candidates = own.model, own.model.task.chain_type.candidates
     z, p, links = ([values[None, run] for run in own.runs] for values in (own.z, pool.rowwise, pool.linked[:, None]))
@@ -62,8 +63,12 @@ def answers_in_time(pool: Pool, own: Recordings, styles: Sequence[TimePlan]) -> 
             }
         return {plan: [one[: len(run)] for one, run in zip(q, own.runs, strict=True)] for plan, q in found.items()}
 
-    finished = {TimePlan(): padded([one[None] for one in own.adapted])}
-    finished |= {plan: followed_both_ways(model, plan, z, p, links) for plan in styles if plan.memory < 1}
+    steady = [one[None] for one in own.adapted]
+    unlabelled = [GivenLabels.none(model.task.head.expected(one)) for one in own.adapted]
+    finished = {TimePlan(): padded(steady)} | {
+        plan: padded([under_drift(model, plan, *each) for each in zip(z, steady, unlabelled, strict=True)])
+        for plan in styles
+    }
     causal = {TimePlan(): padded(p)} | {plan: Follower(model, plan)(padded(z), padded(p), linked) for plan in styles}
     return with_chains(finished, type(chain).smoothed), with_chains(causal, type(chain).filtered)
 
@@ -119,6 +124,17 @@ class TimeResults:
     def matters(self, has_link: Callable[[TimePlan], bool]) -> bool:
         has = list(map(has_link, self.plans))
         return matters(self.losses, self.pool.unit[self._first_rows], has, [not own for own in has])
+
+
+def results_in_time(
+    pool: Pool, objective: Objective, recordings: Sequence[Recordings], styles: Sequence[TimePlan]
+) -> list[TimeResults]:
+    """Smoothed, and streamed."""
+    runs = [run for own in recordings for run in own.runs]
+    return [
+        TimeResults(pool, objective, runs, {plan: [p for block in blocks for p in block[plan]] for plan in blocks[0]})
+        for blocks in zip(*(_answers_in_time(pool, own, styles) for own in recordings), strict=True)
+    ]
 
 
 def lag_findings(smoothed: TimeResults) -> Iterator[Finding]:

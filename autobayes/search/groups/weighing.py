@@ -15,6 +15,7 @@ from autobayes.search.groups.comparing import sure_gain
 from autobayes.search.groups.playing import Played
 from autobayes.search.groups.pool import Pool
 from autobayes.tasks.objective import Objective
+from autobayes.tensors.moments import means_by
 
 _ADMISSION = 0.95
 """The confidence that a graph helps in some ordinary scenario without labels."""
@@ -22,7 +23,8 @@ _SAFETY = 0.85
 """The confidence that the mixture does harm in no scenario without labels."""
 _TOLERATED = 0.02
 """Harm, as a share of the row-wise error."""
-_HARM, _REGRET, _DECAY, _SKEW_RIDGE = 3.0, 2.0, 2e-3, 3.0
+_HARM, _REGRET, _DECAY = 3.0, 1.0, 2e-3
+_SKEW_RIDGE, _GROUP_RIDGE = 3.0, 10.0
 _HEAD_START, _STEPS, _RATE = 2.0, 100, 0.3
 _ERROR_FLOOR = 0.04
 """Of the error of guessing, so that a few rows do not loom large where hardly any are wrong."""
@@ -102,10 +104,12 @@ def fit_gates(results: Results, usual: Tensor, n_blocks: int) -> list[Gate]:
 
 
 def _skew_weights(results: Results, seen: Tensor) -> Tensor:
-    """Ridge regression of the true skew on its signs."""
+    """Ridge regression of the true skew on its signs. One in which groups differ anyway is trusted less."""
     signs = results.facts.signs[seen].double()
     skew = torch.tensor([e.skew for e in results.played], dtype=torch.float64)[seen]
-    penalty = _SKEW_RIDGE * (signs - signs.mean(0)).square().mean(0).nan_to_num() + 1e-3
+    means = means_by(signs, torch.from_numpy(results.unit)[seen])[0]
+    within, between = ((values - values.mean(0)).square().mean(0).nan_to_num() for values in (signs, means))
+    penalty = _SKEW_RIDGE * within + _GROUP_RIDGE * between * len(signs) / max(len(means), 1) + 1e-3
     return ((signs.T @ signs + penalty.diag()).inverse() @ signs.T @ skew).float()
 
 

@@ -70,9 +70,9 @@ def _width(recipe: Json, refinement: State) -> int | None:
 def _gate(trust: Tensor, usual: Tensor, shares: list[float]) -> Gate:
     """The log-odds of trust were minus the skew."""
     slopes, offsets = torch.zeros(TERMS, 1 + len(shares)), torch.tensor([1.0, *shares]).log().repeat(3, 1)
-    slopes[[1, 4], 1:] = -1
+    slopes[[1, 5], 1:] = -1
     offsets[TOO_FEW, 1:] = -torch.inf
-    skew = torch.cat([-trust, torch.zeros(4)])
+    skew = torch.nn.functional.pad(-trust[:, None], (0, 1, 0, 5))
     return Gate(usual=usual, skew=skew, slopes=slopes, offsets=offsets, negligible=0.0)
 
 
