@@ -57,11 +57,13 @@ def _normalised(inputs: int, outputs: int, size: int, stride: int) -> list[nn.Mo
 class _BasicBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        first = _normalised(inputs, outputs, 3, outputs // inputs)
+        self.stride = outputs // inputs
+        first = _normalised(inputs, outputs, 3, self.stride)
         self.branch = nn.Sequential(*first, nn.ReLU(inplace=True), *_normalised(outputs, outputs, 3, 1))
-        self.shortcut = nn.Sequential(*(_normalised(inputs, outputs, 1, 2) if inputs != outputs else []))
+        self.shortcut = nn.Sequential(*(_normalised(inputs, outputs, 1, 1) if inputs != outputs else []))
         self.rectifier = nn.ReLU(inplace=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        output: Tensor = self.rectifier(self.branch(x) + self.shortcut(x))
+        # On AVX2, oneDNN crashes in the gradient of a strided 1 x 1 convolution, so the stride is taken first.
+        output: Tensor = self.rectifier(self.branch(x) + self.shortcut(x[..., :: self.stride, :: self.stride]))
         return output
