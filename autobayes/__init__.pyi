@@ -61,6 +61,7 @@ from .settings import Settings as Settings
 from .settings import searched as searched
 from .tasks.calibration import Calibration as Calibration
 from .tasks.chain import Chain as Chain
+from .tasks.chain import Links as Links
 from .tasks.classification.probabilities import ClassMetric as ClassMetric
 from .tasks.classification.task import Classification as Classification
 from .tasks.head import Head as Head

@@ -28,15 +28,6 @@ def searched(run, *words):
     return autobayes.load(run), seconds
 
 
-def adapted_accuracy(model, x, y, s, calibrations):
-    """Each group is predicted whole, after adapting to each of the sets of its rows that `calibrations` gives."""
-    right = 0
-    for group in np.unique(s):
-        rows = np.flatnonzero(s == group)
-        right += len(rows) * np.mean([model.adapt(x[some]).score(x[rows], y[rows]) for some in calibrations(rows)])
-    return right / len(y)
-
-
 def best_trial_accuracy(model, run, x, y):
     trial, predictor = next(trial for trial in model.trials_ if not trial.adaptive), model.predictor_
     weights = TrialWeights.from_flat(
@@ -50,7 +41,7 @@ def best_trial_accuracy(model, run, x, y):
 
 def run_ours(cell, scratch):
     x, y, s = load(cell.set)
-    test, rng = test_rows(s, cell.fold), np.random.default_rng(0)
+    test = test_rows(s, cell.fold)
     np.savez(scratch / "train.npz", x=x[~test], y=y[~test], s=s[~test])
     (scratch / "space.yaml").write_text(SPACES[cell.system])
     options = ["--nuisance", "s", "--budget", cell.budget, "--seed", cell.seed, "--space", scratch / "space.yaml"]
@@ -72,12 +63,7 @@ def run_ours(cell, scratch):
             "rowwise": found["accuracy"],
             "rowwise_estimate": found["estimate"],
             "estimate": summary.adapted.estimate.accuracy,
+            "accuracy": sum((model.adapt(x[s == g]).predict(x[s == g]) == y[s == g]).sum() for g in np.unique(s))
+            / len(y),
         }
-        for title, calibrations in {
-            "accuracy": lambda rows: [rows],
-            "one_class": lambda rows: [rows[y[rows] == c] for c in np.unique(y[rows])[:2]],
-            "first_20": lambda rows: [rows[:20]],
-            "random_20": lambda rows: [rng.choice(rows, 20)],
-        }.items():
-            found[title] = adapted_accuracy(model, x, y, s, calibrations)
     return {name: float(value) for name, value in found.items()}

@@ -112,18 +112,6 @@ def _ours(runs):
             for title, (system, column) in arms.items()
         ],
     )
-    if "one_class" in ours:
-        longest = ours[ours["adapted"] & (ours["budget"] == ours[ours["adapted"]]["budget"].max())]
-        titles = {
-            "rowwise": "Not adapted",
-            "one_class": "Rows of one class",
-            "first_20": "The first 20 rows",
-            "random_20": "20 random rows",
-        }
-        section(
-            "Adapting to poor rows, and then predicting the whole group",
-            [(t, _by_set(longest, c).iloc[0]) for c, t in titles.items()],
-        )
     promises = [
         [
             _name(system, budget) + ", --adapt" * adapted,
@@ -148,7 +136,8 @@ def _plot(table):
     drawing = figure(8, 3.4)
     table = table.drop(_HALF, level="system", errors="ignore").dropna(subset="ratio")
     systems = sorted(set(table.index.get_level_values("system")) - set(PLAIN))
-    for ax, adapted in zip(drawing.subplots(1, 2, sharex=True, sharey=True), (False, True), strict=True):
+    modes = sorted({adapted for adapted, system, _ in table.index if system == "autobayes"}) or [False]
+    for ax, adapted in zip(drawing.subplots(1, len(modes), sharey=True, squeeze=False)[0], modes, strict=True):
         for system, rows in table[table.index.get_level_values("adapted") == adapted].groupby("system"):
             rows, colour = rows.sort_values("seconds"), f"C{systems.index(system)}" if system in systems else "grey"
             ax.plot(rows.seconds, rows.ratio, "o-", color=colour)

@@ -21,9 +21,11 @@ def adapt(
     as_json: Json = False,
 ) -> None:
     """Write a run for one new person, session or device, which predicts, reports and exports as any other."""
+    import numpy as np
+
     from autobayes.data.conforming import remarks_on
     from autobayes.ensemble.adapting import adapted_to, require_adaptable
-    from autobayes.ensemble.applying import groups_of, read_for
+    from autobayes.ensemble.applying import read_for, several_groups, time_notes
     from autobayes.parsing.cells import find_column
     from autobayes.report.adapting import adapted_lines, graph_shares
     from autobayes.store.folder import RunFolder
@@ -34,7 +36,7 @@ def adapt(
         raise InputError(f"{out} holds a run already. An adapted model needs its own folder.")
     with about(file):
         samples, nuisance = manifest.conformed(read_for(manifest, file)), manifest.nuisances[0]
-        if find_column(nuisance, samples.names) and len(groups := groups_of(samples, nuisance, manifest)[1]) > 1:
+        if groups := several_groups(samples, manifest):
             raise InputError(
                 f"These rows are of {nuisance} {listing(groups)}, but a model adapts to one. Give one group's rows, "
                 f"or adapt to each in turn with `autobayes predict --adapt-by {nuisance}`."
@@ -46,7 +48,7 @@ def adapt(
         folder.identity(), folder.history(), replace(adapted, manifest=manifest.model_copy(update={"source": source}))
     )
     rows, labelled = len(samples.x), int(manifest.labels_of(samples)[1].sum()) if has_labels else 0
-    notes = remarks_on(samples, manifest.inputs)
+    notes = [*remarks_on(samples, manifest.inputs), *time_notes(samples, manifest, np.zeros(rows, np.int64))]
     if not (has_labels or unlabelled):
         notes.append(f"The file has no column {manifest.label!r}, so its rows count as unlabelled.")
     if as_json:
@@ -54,5 +56,9 @@ def adapt(
             {"run": str(out), "rows": rows, "labelled": labelled, "graphs": graph_shares(adapted), "notes": notes}
         )
         return
-    lines = [("Wrote", str(out)), ("Adapted to", f"{rows} rows, {labelled} of them labelled"), *adapted_lines(adapted)]
+    lines = [
+        ("Wrote", str(out)),
+        ("Adapted to", f"{rows} row{'s' * (rows > 1)}, {labelled} of them labelled"),
+        *adapted_lines(adapted),
+    ]
     print_table([*lines, *(("Note", note) for note in notes)])

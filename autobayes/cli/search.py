@@ -143,7 +143,7 @@ def search(
         ]
     if summary.of_rows:
         following += ["--per", str(summary.nuisance)]
-    elif summary.adapted and summary.adapted.over_rowwise.verdict.endswith("helped"):
+    elif (adapted := summary.adapted) and (adapted.over_rowwise.verdict.endswith("helped") or adapted.has_lags):
         following += ["--adapt-by", str(summary.nuisance)]
     naming = [word for module in dict.fromkeys([*(plugin or ()), *homes]) for word in ("--plugin", module)]
     print()

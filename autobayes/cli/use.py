@@ -45,7 +45,7 @@ def predict(
     with about(file):
         p, scores = predictions(predictor, samples, adapt_by), predictor.ood.scores(predictor.encode(samples.x))
         pooled = per_group(predictor, samples, p, per) if per else None
-    for note in (*adaptation_notes(manifest, adapt_by), *remarks_on(samples, manifest.inputs)):
+    for note in (*adaptation_notes(predictor, samples, adapt_by), *remarks_on(samples, manifest.inputs)):
         print(note, file=sys.stderr)
     if pooled:
         p, content = pooled.p, groups_csv(pooled, manifest.task, scores, manifest.ood.threshold)

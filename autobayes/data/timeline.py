@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,9 @@ from autobayes.data.timing import Times, gaps, times_of
 from autobayes.errors import InputError
 from autobayes.parsing.cells import categorise, find_column
 from autobayes.parsing.labels import Codes, as_column
+
+_MOSTLY_RISING = 0.2
+"""The share of a recording's steps that may fail to advance."""
 
 
 @dataclass(frozen=True)
@@ -43,11 +47,11 @@ def _source(samples: Samples, name: str) -> Samples:
     return Samples(samples.cut.table) if samples.cut and not find_column(name, samples.names) else samples
 
 
-def _times(samples: Samples, clock: Clock) -> Times:
-    cells = samples.labels(clock.name).cells
-    times = times_of(cells, clock.format)
+def read_times(cells: "pd.Series[Any]", clock: Clock) -> Times:
+    times = times_of(cells.rename(clock.name), clock.format, to_sort=True)
     if len(unread := np.flatnonzero(~np.isfinite(times) & cells.notna())):
-        row = unread[np.isfinite(clock.format.read(cells.iloc[unread])[0]).argmin()]
+        # One stray cell among the first makes them all unreadable, and it is the one without a digit.
+        row = unread[cells.iloc[unread].astype(str).str.contains(r"\d").argmin()]
         raise InputError(
             f"The time {clock.name!r} holds {cells.iloc[row]!r} in row {row + 1}. "
             "Give numbers, durations, or dates such as 2024-03-31 18:05:00."
@@ -55,11 +59,26 @@ def _times(samples: Samples, clock: Clock) -> Times:
     return times
 
 
-def _in_order(times: Times, groups: Codes) -> Codes:
-    """A group whose times mostly repeat has a coarse clock or several recordings, so it keeps the order that it has."""
-    frame = pd.DataFrame({"group": groups, "time": times})
-    repeats = frame.duplicated(keep=False).groupby(groups).transform("mean").to_numpy() > 0.5
-    return np.lexsort((np.where(repeats, 0, times), groups))
+def _times(samples: Samples, clock: Clock) -> Times:
+    return read_times(samples.labels(clock.name).cells, clock)
+
+
+def _recordings(times: Times, groups: Codes) -> Codes:
+    """Numbers that rise with the group. A group has several if its clock only ever goes back to its start."""
+    time = pd.Series(times).groupby(groups)
+    steps = time.diff()
+    at_start = times - time.transform("min") <= steps.where(steps > 0).groupby(groups).transform("median") / 4
+    restarts = (
+        (steps < 0)
+        & (at_start | ~(steps < 0)).groupby(groups).transform("all")
+        & ((steps <= 0).groupby(groups).transform("mean") < _MOSTLY_RISING)
+    )
+    return np.unique(groups * len(times) + restarts.groupby(groups).cumsum().to_numpy(), return_inverse=True)[1]
+
+
+def _in_order(times: Times, recordings: Codes) -> Codes:
+    """Rows of equal times are shuffled, since the file may be sorted by class."""
+    return np.lexsort((np.random.default_rng(0).permutation(len(times)), times, recordings))
 
 
 def sorted_samples(samples: Samples, clock: Clock, by: Sequence[str]) -> Samples:
@@ -68,7 +87,10 @@ def sorted_samples(samples: Samples, clock: Clock, by: Sequence[str]) -> Samples
     for name in filter(None, (find_column(name, samples.names) for name in by)):
         codes, names = categorise(as_column(samples.column(name)[1], name, len(groups)), fold_case=True)
         groups = pd.factorize(groups * (len(names) + 1) + codes)[0]
-    order = _in_order(_times(samples, clock), groups)
+    times = _times(samples, clock)
+    # The samples within one tick of a coarse clock keep their order, and only a tick's first can restart it.
+    first = (np.diff(times, prepend=np.nan) != 0) | (np.diff(groups, prepend=-1) != 0)
+    order = np.lexsort((times, _recordings(times[first], groups[first])[first.cumsum() - 1]))
     columns = {name: rows_of(v, order) if np.shape(v)[:1] == order.shape else v for name, v in samples.columns.items()}
     return replace(samples, x=rows_of(samples.x, order), columns=columns, index={"row": order + 1})
 
@@ -82,7 +104,7 @@ def with_tick(clock: Clock, samples: Samples, groups: Codes) -> Clock:
     """With the usual step of these training rows. Where the steps are uneven, it is one of the longer."""
     source = _source(samples, clock.name)
     times, groups = _times(source, clock), groups if source is samples else np.zeros(len(source.x), np.int64)
-    order = _in_order(times, groups) if source is samples else np.arange(len(times))
+    order = _in_order(times, _recordings(times, groups)) if source is samples else np.arange(len(times))
     steps = np.diff(times[order])[np.diff(groups[order]) == 0]
     if not (steps > 0).any():
         raise InputError(f"The time {clock.name!r} never advances within a group, so it gives the rows no order.")
@@ -94,7 +116,7 @@ def timeline_of(samples: Samples, clock: Clock, groups: Codes) -> Timeline:
     source = _source(samples, clock.name)
     times = _times(source, clock)
     if source is samples:
-        order = _in_order(times, groups)
+        order = _in_order(times, _recordings(times, groups))
         breaks = gaps(clock, times[order]) | np.isnan(np.diff(times[order]))
     else:
         # Windows start afresh where the label changes, so the steps between them would give those changes away.

@@ -19,29 +19,39 @@ _GAP = 2.5
 """A step in time of this many usual ones starts a new recording."""
 _MIXED_RATES, _OTHER_RATE = 1.2, 1.08
 _FEWEST_TICKS = 3
+_LIKE_A_DATE = r"(?i)\d[-/.:]\d|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*\d{4}"
 
 
-def times_of(cells: "pd.Series[Any]", written: NumberFormat) -> Times:
-    """Numbers as they are, and dates and durations in seconds."""
+def times_of(cells: "pd.Series[Any]", written: NumberFormat, *, to_sort: bool = False) -> Times:
+    """Numbers as they are, and dates and durations in seconds. Dates to sort by must leave no doubt of their order."""
     if cells.dtype.kind not in "Mm":
         if not written.read(cells.dropna().iloc[:20])[1].any():
             return written.read(cells)[0]
-        if not cells.dropna().iloc[:20].astype(str).str.contains(r"\d[-/.:]\d").all():
+        if not cells.dropna().iloc[:20].astype(str).str.contains(_LIKE_A_DATE).all():
             return np.full(len(cells), np.nan)
         text = cells.astype("string").str.replace(r"^(\d+:\d\d([.,]\d+)?)$", r"0:\1", regex=True)
         if text.dropna().iloc[:20].str.fullmatch(r"(\d+ days? )?\d+:\d\d:\d\d([.,]\d+)?").all():
             cells = pd.to_timedelta(text.str.replace(",", "."), errors="coerce")
         else:
-            cells = _dates(text)
+            cells = _dates(text, to_sort)
     return np.array((cells - cells.min()).dt.total_seconds(), np.float64)
 
 
-def _dates(text: "pd.Series[str]") -> "pd.Series[Any]":
+def _dates(text: "pd.Series[str]", to_sort: bool) -> "pd.Series[Any]":
     """With the day or the month first: whichever reads more of them, or else puts them closer together."""
     if text.dropna().iloc[:20].str.match(r"\d{4}-\d\d-\d\d").all():
         return pd.to_datetime(text, errors="coerce", utc=True, format="ISO8601")
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of the format that it guesses.
         readings = [pd.to_datetime(text, errors="coerce", utc=True, dayfirst=first) for first in (False, True)]
+    if (
+        to_sort
+        and all(r.count() == text.count() for r in readings)
+        and not readings[0].rank().equals(readings[1].rank())
+    ):
+        raise InputError(
+            f"The dates in {text.name!r}, such as {text.dropna().iloc[0]!r}, may have the day or the month first, "
+            "which changes their order. Write them as 2024-03-31."
+        )
     return min(readings, key=lambda dates: (dates.isna().sum(), dates.max() - dates.min()))
 
 

@@ -16,6 +16,7 @@ from autobayes.groups.recording import Recording, digests_of
 from autobayes.groups.rows import GivenLabels
 from autobayes.groups.saved import TimePlan
 from autobayes.parsing.labels import Codes
+from autobayes.tasks.chain import Links
 from autobayes.tasks.metric import Labels
 
 _MOST_ROWS, _MOST_LABELLED = 2000, 1000
@@ -59,21 +60,25 @@ def adapted(
     some = np.concatenate([rows[spaced(len(rows), most)] for rows, most in kinds])
     given = GivenLabels.of(head.embed(torch.from_numpy(y[some])), torch.from_numpy(known[some]))
     state = predictor.group_model.condition(predictor.seen(x[some]), given)
+    state = state.model_copy(update={"labelled": torch.from_numpy(digests[known])})
     if timeline is None or predictor.manifest.groups.smoothing == TimePlan():
         return predictor.for_group(state)
-    order = timeline.ordered(np.arange(len(x)))
+    if not (linked := timeline.links(order := timeline.ordered(np.arange(len(x))))).any():
+        return predictor.for_group(state)
     given = GivenLabels.of(head.embed(torch.from_numpy(y[order])), torch.from_numpy(known[order]))
-    smoothed = _smoothed(predictor.for_group(state), x[order], given, torch.from_numpy(timeline.links(order)))
+    smoothed = _smoothed(predictor.for_group(state), x[order], given, torch.from_numpy(linked))
     recording = Recording(digests=torch.from_numpy(digests), answers=smoothed[np.argsort(order)])
     return predictor.for_group(state.model_copy(update={"recording": recording}))
 
 
 def _smoothed(predictor: Predictor, x: Tensor, labels: GivenLabels, linked: Tensor) -> Tensor:
     """Of rows in order of time."""
-    model, plan, links = predictor.group_model, predictor.manifest.groups.smoothing, linked[None, :, None]
+    model, plan = predictor.group_model, predictor.manifest.groups.smoothing
     p = torch.from_numpy(predictor.of_encoded(x))[None]
     if plan.style:
         z = torch.cat([predictor.seen(rows).z for rows in predictor.stretches(x)])
-        p = under_drift(model, plan, z[None], p, labels)
-    p = labels.over(p)
-    return (chain_of(model, [plan.chain]).smoothed(p[None], links)[0] if plan.chain else p)[0]
+        p = under_drift(model, plan, z[None], p, labels, 1 - predictor.group.weights.get(0, 0))
+    if not plan.chain:
+        return p[0]
+    p = p.lerp(p - model.task.head.expected(p) + labels.label, labels.given)
+    return chain_of(model, [plan.chain]).smoothed(p[None], Links.of(linked[None, :, None], labels.given))[0, 0]

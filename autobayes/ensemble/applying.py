@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 
@@ -16,6 +17,7 @@ from autobayes.ensemble.adapting import adapted, require_adaptable, timeline_in
 from autobayes.ensemble.manifest import Manifest
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError, listing
+from autobayes.groups.saved import TimePlan
 from autobayes.parsing.cells import categorise, find_column, id_key, id_sets
 from autobayes.parsing.labels import UNKNOWN, as_column, places_by
 
@@ -32,11 +34,37 @@ def check_adaptable(manifest: Manifest, adapt_by: str | None, per: str | None = 
             raise InputError(f"{column!r} is the label. Name a column of groups, such as a subject.")
 
 
-def adaptation_notes(manifest: Manifest, adapt_by: str | None) -> list[str]:
-    if adapt_by and not manifest.adapts_without_labels:
+def adaptation_notes(predictor: Predictor, samples: Samples, adapt_by: str | None) -> list[str]:
+    manifest = predictor.manifest
+    if not adapt_by:
+        groups = several_groups(samples, manifest) if predictor.weights.group else []
+        if not groups:
+            return []
+        name = manifest.nuisances[0]
+        return [f"This run is adapted to one {name}, but these rows are of {listing(groups)}. See --adapt-by {name}."]
+    if not manifest.adapts_without_labels:
         return ["Adapting without labels did not help in the search, so these predictions are row-wise."]
-    if adapt_by and not find_column(adapt_by, manifest.nuisances[:1]):
-        return [f"Adapting to each {adapt_by}, though the search adapted to each {manifest.nuisances[0]}."]
+    notes = time_notes(samples, manifest, groups_of(samples, adapt_by, manifest)[0])
+    if not find_column(adapt_by, manifest.nuisances[:1]):
+        notes.append(f"Adapting to each {adapt_by}, though the search adapted to each {manifest.nuisances[0]}.")
+    return notes
+
+
+def several_groups(samples: Samples, manifest: Manifest) -> list[str]:
+    """The names of the groups, if the samples name more than one."""
+    name = manifest.nuisances[0]
+    groups = groups_of(samples, name, manifest)[1] if find_column(name, samples.names) else []
+    return groups if len(groups) > 1 else []
+
+
+def time_notes(samples: Samples, manifest: Manifest, groups: Indices) -> list[str]:
+    """Why rows that the model would smooth in time are not."""
+    if not (clock := manifest.inputs.time) or manifest.groups.smoothing == TimePlan():
+        return []
+    if (timeline := timeline_in(samples, manifest, groups)) is None:
+        return [f"The rows have no {clock.name!r}, so they are not smoothed in time."]
+    if timeline.links(timeline.ordered(np.arange(len(groups)))).mean() < 0.5:
+        return [f"Most rows follow a gap, so few are smoothed. In training, a step in time was {clock.tick:g}."]
     return []
 
 
@@ -69,9 +97,12 @@ class PerGroup(NamedTuple):
 def per_group(predictor: Predictor, samples: Samples, p: NDArray[np.float32], column: str) -> PerGroup:
     """Pool the rows' predictions `p`. Groups come in the order of their first rows."""
     (codes, names), name = groups_of(samples, column, predictor.manifest), samples.column(column)[0]
-    if len(lost := np.flatnonzero(codes == UNKNOWN)):
+    lost = np.flatnonzero(codes == UNKNOWN)
+    if len(lost) and len(lost := lost[~pd.isna(np.asarray(rows_of(samples.x, lost))).reshape(len(lost), -1).all(1)]):
         raise InputError(f"These rows have no {name!r}, so they belong to no group: {listing(lost + 1)}.")
-    places = sorted(places_by(codes), key=lambda rows: rows[0])
+    places = sorted((rows for rows in places_by(codes) if codes[rows[0]] != UNKNOWN), key=lambda rows: rows[0])
+    if not places:
+        raise InputError("Every row is empty.")
     pooled = torch.stack([predictor.group_model.pooled(torch.from_numpy(p[rows])) for rows in places])
     return PerGroup(name, [names[codes[rows[0]]] for rows in places], places, pooled.numpy())
 

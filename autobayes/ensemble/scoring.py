@@ -9,14 +9,16 @@ from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError, listing
 from autobayes.evaluation.estimate import estimate
 from autobayes.evaluation.results import Evaluation
+from autobayes.groups.recording import digests_of
 from autobayes.parsing.cells import find_column
 from autobayes.parsing.labels import UNKNOWN
 from autobayes.tasks.objective import Objective
 
 
 def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None, per: str | None = None) -> Evaluation:
-    manifest, notes = predictor.manifest, adaptation_notes(predictor.manifest, adapt_by)
+    manifest = predictor.manifest
     samples = manifest.conformed(samples, adapt_by, per)
+    notes = adaptation_notes(predictor, samples, adapt_by)
     p = predictions(predictor, samples, adapt_by)
     notes += remarks_on(samples, manifest.inputs)
     column, (y, kept) = samples.labels(manifest.label), manifest.labels_of(samples)
@@ -25,6 +27,12 @@ def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None
         raise InputError(f"No row has a value of {column.name!r}, so there is nothing to score.")
     if not kept.all():
         notes.append(f"{(~kept).sum()} rows have no label, and are not scored.")
+    if not adapt_by and (given := predictor.group.labelled) is not None and len(given):
+        taught = kept & np.isin(digests_of(predictor.encode(samples.x)), given)
+        if not (kept := kept & ~taught).any():
+            raise InputError("The model was adapted with the labels of these very rows. Score it on others.")
+        if taught.any():
+            notes.append(f"{taught.sum()} rows are not scored, since the model was adapted with their labels.")
     unit, groups = np.arange(len(y)), list[str]()
     if manifest.nuisances and find_column(manifest.nuisances[0], samples.names):
         name = manifest.nuisances[0]

@@ -124,6 +124,10 @@ class Finding(BaseModel, frozen=True):
     meaning: str
     """As in "the groups differ in style"."""
 
+    @property
+    def is_lag(self) -> bool:
+        return ">" in self.link
+
 
 class Adaptation(BaseModel, frozen=True):
     """What to expect after adapting to a new group. The estimate is for all of its rows, without labels."""
@@ -131,13 +135,17 @@ class Adaptation(BaseModel, frozen=True):
     estimate: Estimate
     over_rowwise: Gain
     members: tuple[MemberSummary, ...]
-    """Of the ensemble that reads a group's moments, if a graph in use does."""
+    """Of the ensemble that reads a group's moments, if any graph is in use."""
     graphs: tuple[str, ...] = ()
     """Those with links across rows that are in use, with labels or without."""
     is_used: bool = False
     """Whether any is used without labels. Otherwise such rows leave predictions as they are."""
     curve: tuple[Expectation, ...] = ()
     findings: tuple[Finding, ...] = ()
+
+    @property
+    def has_lags(self) -> bool:
+        return any(finding.is_lag for finding in self.findings)
 
 
 class Summary(BaseModel, frozen=True):

@@ -5,9 +5,9 @@ Within a row, the graph is reduced to Y>X, since the ensemble of row graphs stan
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from autobayes.errors import InputError, listing
 from autobayes.graphs.bayesian import LABEL, Edge, pgmpy_dag
@@ -23,6 +23,7 @@ SHARED_LABEL = "label"
 
 _ROWS = range(3)
 _OWN = 1
+_ORDERS: dict[str, Order] = {order: order for order in get_args(Order)}
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,10 @@ class GroupDesign:
         stubborn = [node for node in graph.confounders if not GROUP_NODES.get(node).is_class_mix]
         return f"the moments of X also depend on {stubborn[0]}" if stubborn else None
 
+    @property
+    def without_lags(self) -> "GroupDesign":
+        return replace(self, graph=replace(self.graph, lasting=False, drifting=False))
+
     def blueprint(self, usual_mix: str | None = None) -> GroupBlueprint:
         """`usual_mix` is the plugin that holds a group's labels to the mix that its moments were taken to have."""
         graph = self.graph
@@ -149,8 +154,7 @@ def group_designs(nodes: Iterable[str], *, shared_label: bool = False, lags: boo
     children = {node: GROUP_NODES.get(node).child for node in nodes}
     styles, mixes = ([None, *(node for node in children if children[node] == child)] for child in ("X", LABEL))
     switches = [(False, True)[: 1 + is_open] for is_open in (shared_label, lags, lags)]
-    orders: tuple[Order, ...] = ("jointly", "moments", "amortised")
-    for style, mix, (shared, lasting, drifting), order in product(styles, mixes, product(*switches), orders):
+    for style, mix, (shared, lasting, drifting), order in product(styles, mixes, product(*switches), _ORDERS.values()):
         if not (design := GroupDesign(GroupGraph(style, mix, shared, lasting, drifting), order)).objection:
             yield design
 
@@ -165,14 +169,16 @@ def parse_group_design(text: str) -> GroupDesign | None:
     links, nodes = set(written.split()) - {"Y>X"}, searched_nodes()
     if not (links & {"[Y]", "Y>Y", "rows"} or {link.partition(">")[0] for link in links} & set(nodes)):
         return None
+    if (order := order.strip(") ") or "jointly") not in _ORDERS:
+        raise InputError(f"The graph {text!r} has no such order. Write one of {listing(_ORDERS)}.")
     for design in group_designs(nodes, shared_label=True, lags=True):
         if set(str(design.graph).split()) == links:
-            wanted = GroupDesign(design.graph, next((o for o in ("moments", "amortised") if o in order), "jointly"))
+            wanted = GroupDesign(design.graph, _ORDERS[order])
             if wanted.objection:
                 raise InputError(f"The graph {text!r} is ruled out: {wanted.objection}.")
             return wanted
     known = [f"{node}>{GROUP_NODES.get(node).child}" for node in nodes]
     raise InputError(
         f"There is no graph {text!r}. Write [Y] alone, or else at most one link to X and one to Y of "
-        f"{listing(known, 16)}, with any of the lags Y>Y and style>style."
+        f"{listing(known, 16)}, with any of the lags Y>Y and a style's to itself, as in style>style."
     )

@@ -45,7 +45,8 @@ class Recorded:
     def episode(self, unlabelled: Indices, scored: Indices, labelled: Indices = _NONE) -> Episode:
         given_away = labelled[:, None] + np.arange(-self.overlap, self.overlap + 1)
         scored = self.some(np.setdiff1d(scored, given_away), _SCORED_ROWS)
-        return Episode(self.some(np.setdiff1d(unlabelled, labelled), SUPPORT_ROWS), labelled[:SUPPORT_ROWS], scored)
+        unlabelled = self.some(np.setdiff1d(unlabelled, labelled), SUPPORT_ROWS)
+        return Episode(unlabelled, self.some(labelled, SUPPORT_ROWS), scored)
 
     def of_classes(self, count: int) -> Indices:
         return self.rows[np.isin(self.strata, self.some(np.unique(self.strata), count))]
@@ -104,7 +105,7 @@ def scenarios(task: Task) -> list[Scenario]:
         Scenario("the first 10 rows, all labelled", "awkward", partial(_first_labelled, 10)),
         Scenario("the first tenth", "awkward", partial(_first, 0.1)),
         Scenario("the first half", "awkward", partial(_first, 0.5)),
-        Scenario("80% of like labels", "awkward", _skewed),
-        Scenario("only like labels", "awkward", partial(_some_classes, 0)),
+        Scenario("80% of one label", "awkward", _skewed),
+        Scenario("only one label", "awkward", partial(_some_classes, 0)),
         Scenario("a third of the labels missing", "awkward", partial(_some_classes, 2 / 3)),
     ]

@@ -10,7 +10,7 @@ from autobayes.graphs.group_nodes import ConjugateNode, Support
 from autobayes.groups.model import GroupModel
 from autobayes.groups.rows import GivenLabels, padded
 from autobayes.groups.saved import TimePlan
-from autobayes.tasks.chain import Chain
+from autobayes.tasks.chain import Chain, Links
 from autobayes.tensors.state import State
 
 _ROWS_AN_UPDATE, _ROWS_AT_ONCE, _DRIFT_ROUNDS = 16, 4096, 3
@@ -27,10 +27,12 @@ class Filter:
     def __init__(self, model: GroupModel, setting: Sequence[float]) -> None:
         self.chain = chain_of(model, [setting])
         self.belief: Tensor | None = None
+        self.age = torch.tensor(0)
 
     def __call__(self, p: Tensor, linked: Tensor) -> Tensor:
-        beliefs = self.chain.filtered(p[None], linked, self.belief)
-        self.belief = beliefs[:, :, -1]
+        links = Links.of(linked, age_before=self.age)
+        beliefs = self.chain.filtered(p[None], links, self.belief)
+        self.belief, self.age = beliefs[:, :, -1], links.age[:, -1:]
         return beliefs[0]
 
 
@@ -69,10 +71,11 @@ class Follower:
         self.posterior, self.waiting = self.node.posterior(self.prior, self.statistics), []
 
 
-def under_drift(model: GroupModel, plan: TimePlan, z: Tensor, p: Tensor, labels: GivenLabels) -> Tensor:
+def under_drift(model: GroupModel, plan: TimePlan, z: Tensor, p: Tensor, labels: GivenLabels, share: float) -> Tensor:
     """A finished recording's (1, time, ...) rows, each answered by the style of the rows around it.
 
-    `p` are the answers under a steady style, from which EM sets out.
+    `p` are the answers under a steady style, from which EM sets out. The new ones count for the `share`
+    that the gate gave to adapting at all.
     """
     node, prior = _following(model, plan)
     task, answers = model.task, []
@@ -88,7 +91,7 @@ def under_drift(model: GroupModel, plan: TimePlan, z: Tensor, p: Tensor, labels:
             local = {name: torch.tensordot(nearness, each, 1) for name, each in sums.items()}
             own = task.calibration_type.unlink(node.update(node.posterior(prior, local), own_z, logits))
         answers.append(own.flatten(0, 1)[: len(rows)])
-    return torch.cat(answers)[None]
+    return p.lerp(torch.cat(answers)[None], share)
 
 
 def _following(model: GroupModel, plan: TimePlan) -> tuple[ConjugateNode, State]:

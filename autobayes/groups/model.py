@@ -61,9 +61,11 @@ class GroupModel:
         """One answer for a whole group, from those for its rows: their mean, unless the label belongs to the group."""
         if SHARED_LABEL not in self.prior.nodes:
             return p.mean(0)
-        blueprint, evidence = GroupBlueprint(nodes=(SHARED_LABEL,)), Evidence(p[None, :, :0], {"rowwise": p[None]})
-        no_labels = GivenLabels.none(self.task.head.expected(p))
-        return self.answer(blueprint, self.infer(blueprint, evidence, no_labels), evidence)[0, 0]
+        node, z, logits = self.nodes[SHARED_LABEL], p[None, :, :0], self.task.logits(p[None])
+        posterior = node.condition(
+            self.prior.nodes[SHARED_LABEL], Support(z, logits, *GivenLabels.none(self.task.head.expected(p)))
+        )
+        return self.task.calibration_type.unlink(node.update(posterior, z[:, :1], logits[:, :1]))[0, 0]
 
     def facts(self, support: GroupRows, evidence: Evidence, labels: GivenLabels, usual: Tensor) -> SupportFacts:
         breadth = self.prior.projection.breadth(support.z) if self.prior.projection else [0.0, 0.0]
@@ -103,13 +105,14 @@ class GroupModel:
         return posteriors
 
     def answer(self, blueprint: GroupBlueprint, posteriors: Posteriors, rows: Evidence) -> Tensor:
-        """(groups, rows, columns)."""
+        """(groups, rows, columns). Where inference has failed, the row-wise answer stands."""
         if not blueprint.nodes:
             return rows.answers[blueprint.ensemble]
         logits = self.task.logits(rows.answers[blueprint.ensemble])
         for name in blueprint.nodes:
             logits = self.nodes[name].update(posteriors[name], rows.z, logits)
-        return self.task.calibration_type.unlink(logits)
+        answers = self.task.calibration_type.unlink(logits)
+        return answers.where(answers.sum(2, keepdim=True).isfinite(), rows.answers["rowwise"])
 
 
 def _at_mix(classes: Tensor, usual: Tensor) -> Tensor:

@@ -53,6 +53,8 @@ class GroupState(Saved, frozen=True):
     summaries: dict[Ensemble, Summaries] = {}
     posteriors: dict[int, Posteriors] = {}
     recording: Recording | None = None
+    labelled: Tensor | None = None
+    """The digests of the rows whose labels were given, which can no longer test the model."""
 
     @property
     def is_rowwise(self) -> bool:

@@ -28,6 +28,8 @@ def structure_text(adapted: Adaptation, nuisance: str | None, metric: Metric) ->
         return "No link between the rows of a group clearly mattered."
     sentence = f"The {nuisance} groups {' and '.join(finding.meaning for finding in adapted.findings)}"
     *some, whole = [point for point in adapted.curve if point.kind == "unlabelled"]
+    if all(finding.is_lag for finding in adapted.findings):
+        return f"{sentence}."
     if not adapted.over_rowwise.verdict.endswith("helped"):
         labelled = [point for point in adapted.curve if point.kind == "labelled" and metric.sign * change(point) > 0]
         return sentence + (", and it takes some labelled rows to make use of that." if labelled else ".")
@@ -57,6 +59,7 @@ def graph_shares(predictor: "Predictor") -> dict[str, float]:
 
 
 def adapted_lines(predictor: "Predictor") -> Lines:
-    if predictor.group.is_rowwise:
-        return [("Graphs", "none: on held-out groups, rows like these did not help, so predictions stay row-wise")]
-    return [("Graphs", listing((f"{share:.0%} {name}" for name, share in graph_shares(predictor).items()), 6))]
+    shares = listing((f"{share:.0%} {name}" for name, share in graph_shares(predictor).items()), 6)
+    unused = "none: on held-out groups, rows like these did not help"
+    smoothed = [("In time", "these rows' own answers also draw on their neighbours")] * bool(predictor.group.recording)
+    return [("Graphs", unused if predictor.group.is_rowwise else shares), *smoothed]

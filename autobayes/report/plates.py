@@ -47,7 +47,9 @@ def draw_plates(design: GroupDesign) -> "Figure":
         plated.add_patch(Rectangle(corner, width, height, fill=False, edgecolor="grey"))
         plated.text(corner[0] + width - 0.05, corner[1] + 0.05, name, ha="right", va="bottom", color="grey")
     for node in graph.lagged:
-        plated.text(1.4, _heights(graph)[node], "to the\nnext row", va="center", fontsize=8)
+        height, loop = _heights(graph)[node], {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=1.6", "color": "black"}
+        plated.annotate("", (1.17, height + 0.17), (1.17, height - 0.17), arrowprops=loop)
+        plated.text(1.48, height, "to the\nnext row", va="center", fontsize=8)
     _nodes(unrolled, graph, [0, 1, 2], graph.unrolled)
     for ax, title in ((plated, "With plates"), (unrolled, "Unrolled over three rows")):
         ax.set(title=title, xlim=(-0.6, 2.6), ylim=(-0.9, 3.7))

@@ -76,7 +76,8 @@ def summary_lines(summary: Summary) -> Lines:
         if adapted.is_used:
             lines += _scores(adapted.estimate, "after adapting")
         action = ", so --adapt-by uses it" if adapted.over_rowwise.verdict.endswith("helped") else ""
-        action = action if adapted.is_used else ", so without labels predictions stay row-wise"
+        lacking = "labels or times" if adapted.has_lags else "labels"
+        action = action if adapted.is_used else f", so without {lacking} predictions stay row-wise"
         lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + action))
         if adapted.curve:
             lines += [("Structure", structure_text(adapted, summary.nuisance, metric)), *curve_lines(adapted, metric)]

@@ -50,11 +50,11 @@ def make_plan(data: Dataset, shapes: Shapes, settings: SearchSettings, members: 
         raise InputError("Adapting, and so --time, needs groups to adapt to. Name their column with --nuisance.")
     ResolvedSpace(space, DataProfile.of(data, shapes), own=own)
     identity = data.fingerprint() | settings.model_dump(include={"seed", "split", "adapt"})
+    described = space.model_dump_json(exclude={"group_graphs"} if space.group_graphs == "all" else None)
     identity |= {
         "metric": metric.name,
         "members": [model.key for model in own],
-        "search space": "checksum "
-        + hashlib.sha256(space.model_dump_json(exclude={"group_graphs"}).encode()).hexdigest()[:16],
+        "search space": "checksum " + hashlib.sha256(described.encode()).hexdigest()[:16],
     }
     detector = Chain.for_task(space.detector, data.task)
     designs, all_notes = (

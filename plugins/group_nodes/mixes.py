@@ -8,7 +8,6 @@ from autobayes import GroupNode, State, Support, TrainingGroups, means_by
 _LOOSEST, _FIRMEST = 10.0, 1000.0
 """The Dirichlet prior's concentration, in rows."""
 _BALANCE, _BALANCING_ROUNDS, _USUAL_ROWS = 0.8, 4, 5.0
-_FIRST_ROWS = 5
 
 
 class Mix(GroupNode):
@@ -53,10 +52,7 @@ def _log_ratio(beliefs: Tensor, support: Support, usual: Tensor, concentration: 
 
 
 class Baseline(GroupNode):
-    """A group's own level of a number, from the errors on its labelled rows.
-
-    Those are usually its first rows, which share more than the level. So the level is regressed on such rows.
-    """
+    """A group's own level of a number: a random intercept, from the errors on its labelled rows."""
 
     tasks = ("regression",)
     child = "Y"
@@ -64,24 +60,17 @@ class Baseline(GroupNode):
     needs_labels = True
 
     def fit(self, rows: TrainingGroups) -> State:
-        errors = (rows.label - rows.prediction[:, :1])[:, 0]
-        shared, lasting = [], []
-        for own in errors.split(rows.group.bincount().tolist()):
-            if len(own) > 2:
-                first, later = own.tensor_split([min(_FIRST_ROWS, len(own) - 1)])
-                shared.append((first.sum().square() - first.square().sum()) / (len(first) * (len(first) - 1)))
-                lasting.append(first.mean() * later.mean())
-        total = errors.square().mean().clamp(min=1e-12)
-        among, across = (
-            (torch.tensor(pairs).mean() / total).nan_to_num().clamp(0, 0.99) for pairs in (shared, lasting)
-        )
-        return {"among": among.maximum(across), "across": across}
+        """The intraclass correlation of the errors, as their mean product over pairs of one group's rows."""
+        errors, sizes = (rows.label - rows.prediction[:, :1])[:, 0], rows.group.bincount()
+        sums, squares = (rows.group.bincount(values) for values in (errors, errors.square()))
+        shared = ((sums.square() - squares) / (sizes * (sizes - 1)))[sizes > 1].mean()
+        return {"correlation": (shared / (squares / sizes)[sizes > 1].mean()).nan_to_num().clamp(0, 0.99).float()}
 
     def condition(self, prior: State, support: Support) -> State:
         count = support.given.sum(1, keepdim=True)
         errors = support.given.mT @ (support.label - support.logits[..., :1])
-        slope = prior["across"] / (1 + (count - 1) * prior["among"])
-        return {"shift": slope * errors, "narrowing": (1 - count * slope * prior["across"]).sqrt()}
+        slope = prior["correlation"] / (1 + (count - 1) * prior["correlation"])
+        return {"shift": slope * errors, "narrowing": (1 - count * slope * prior["correlation"]).sqrt()}
 
     def update(self, posterior: State, z: Tensor, logits: Tensor) -> Tensor:
         return logits[..., :1] + posterior["shift"] + (logits - logits[..., :1]) * posterior["narrowing"]

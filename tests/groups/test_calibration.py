@@ -103,13 +103,15 @@ def test_serving_gives_the_answers_that_validation_scored(tiny_space, monkeypatc
 
     def spy(model, pool, rows, usual, drawn):
         played = play(model, pool, rows, usual, iter(drawn := list(drawn)))
-        seen.append((model, pool, rows, drawn, played))
+        seen.append((model, pool, rows, usual, drawn, played))
         return played
 
     monkeypatch.setattr(choosing, "play", spy)
     gate = AutoBayesClassifier(trials=4, adapt=True, space=tiny_space).fit(X, Y, S).predictor_.weights.group_prior.gate
-    (model, pool, rows, drawn, played), count = seen[0], len(seen[0][0].blueprints)
-    even = gate.model_copy(update={"slopes": torch.zeros(len(gate.slopes), count), "offsets": torch.zeros(3, count)})
+    (model, pool, rows, usual, drawn, played), count = seen[0], len(seen[0][0].blueprints)
+    even = gate.model_copy(
+        update={"slopes": torch.zeros(len(gate.slopes), count), "offsets": torch.zeros(3, count), "usual": usual}
+    )
     serving = type(model)(model.task, model.blueprints, model.prior.model_copy(update={"gate": even}), model.moments)
     compared = 0
     for _, episode in (each for each in drawn[:14] if len(each[1].labelled)):
@@ -136,6 +138,12 @@ def test_the_command_writes_a_run_that_predicts_reports_and_exports(run, cli, tm
     assert "adapted to one group" in page and "5 of each class labelled" in page and "own way of showing" in page
     (exported,) = onnxruntime.InferenceSession(out / "model.onnx").run(None, {"x": np.float32(X[:120])})
     np.testing.assert_allclose(exported, p, atol=1e-4)
+
+    hers.to_csv(whole := tmp_path / "whole.csv", index=False)
+    assert json.loads(cli("evaluate", out, whole, "--json").out)["rows"] == 105
+    assert "these very rows" in cli("evaluate", out, path).err
+    table(X, Y, S)[:200].to_csv(two := tmp_path / "two.csv", index=False)
+    assert "adapted to one person" in cli("predict", out, two).err
 
     cli("adapt", run, path, "--out", tmp_path / "blind", "--unlabelled")
     blind = autobayes.load(tmp_path / "blind").predict_proba(hers)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from autobayes import Chain, Classification, Regression, Support, TrainingGroups
 from autobayes.graphs.group_nodes import GROUP_NODES
+from autobayes.tasks.chain import Links
 from autobayes.tasks.classification.markov import MarkovChain
 
 CLASSES, SEEDS = Classification(classes=(0, 1, 2)), st.integers(0, 10**6)
@@ -44,11 +45,16 @@ def test_a_styles_posterior_is_that_of_the_joint_gaussian(seed):
 @given(SEEDS)
 def test_filtering_and_smoothing_sum_over_every_path(seed):
     rng, length = np.random.default_rng(seed), 5
-    prior, p, linked = rng.dirichlet(np.ones(3), 5), rng.dirichlet(np.ones(3), length), rng.random(length) < 0.7
+    prior, p, linked = rng.dirichlet(np.ones(3), 4), rng.dirichlet(np.ones(3), length), rng.random(length) < 0.7
     linked[0] = False
-    chain = MarkovChain(*tensors(prior, [[[0.6, 0.2]]]))
-    inputs = *tensors([[p]]), torch.tensor(linked)[None, :, None]
-    transitions, evidence = 0.8 * prior[:3] + 0.2 * prior[4], (0.99 * p / prior[4] + 0.01) ** 0.6
+    given = rng.random(length) < 0.2
+    p[given] = np.eye(3)[p[given].argmax(1)]
+    chain, usual = MarkovChain(*tensors(prior, [[[0.4, 0.2]]])), prior[3]
+    inputs = *tensors([[p]]), Links.of(torch.tensor(linked)[None, :, None], *tensors([given[:, None]]))
+    ages = itertools.accumulate(linked.tolist(), lambda age, follows: (age + 1) * follows)
+    power = np.array([max(0.4, 1 / (1 + age)) for age in ages])[:, None]
+    transitions = 0.8 * prior[:3] + 0.2 * usual
+    evidence = np.where(given[:, None], p, (0.99 * p / usual + 0.01) ** power)
 
     def marginals(n):
         found = np.zeros((n, 3))
@@ -63,7 +69,7 @@ def test_filtering_and_smoothing_sum_over_every_path(seed):
 
 def test_a_number_is_averaged_on_each_side_of_a_gap_alone():
     chain, (p,) = Chain(*tensors([0], [[[0.5]]])), tensors([[[[0], [4], [100], [200]]]])
-    linked = torch.tensor([False, True, False, True])[None, :, None]
+    linked = Links.of(torch.tensor([False, True, False, True])[None, :, None])
     assert chain.filtered(p, linked).flatten().tolist() == [0, 2, 100, 150]
     assert chain.smoothed(p, linked).flatten().tolist() == [1, 3, 125, 175]
 

@@ -50,6 +50,8 @@ def test_the_commands_give_one_decision_for_each_group(model, cli, tmp_path):
         scores["rows"] == 45
         and scores["accuracy"] == (decided["prediction"] == new["diagnosis"][::12].to_numpy()).mean()
     )
+    path.write_text(path.read_text() + ",,,,,,,,\n")
+    assert len(pd.read_csv(io.StringIO(cli("predict", run, path, "--per", "patient").out))) == 45
     assert "differ in their 'diagnosis'" in cli("evaluate", run, path, "--per", "site").err
     assert "over new groups" in (cli("report", run) and (run / "report.html").read_text())
 

@@ -58,6 +58,66 @@ def test_a_gap_breaks_the_chain(model):
     assert not np.allclose(*later_answers(T[OWN]), atol=1e-3)
 
 
+def test_rows_without_neighbours_get_the_answers_that_they_would_without_times(model, cli, tmp_path):
+    for rows, times in ((X[OWN], 5 * T[OWN]), (X[OWN], np.full(120, np.nan)), (X[:1], T[:1])):
+        np.testing.assert_array_equal(
+            model.adapt(rows, time=times).predict_proba(X), model.adapt(rows).predict_proba(X)
+        )
+    model.save(tmp_path / "run")
+    np.savez(tmp_path / "slow.npz", x=X, s=S, time=5 * T)
+    assert "follow a gap" in cli("predict", tmp_path / "run", tmp_path / "slow.npz", "--adapt-by", "s").err
+    with pytest.warns(UserWarning, match="Every step in time is a gap"):
+        np.testing.assert_allclose(streamed(model, X[:20], 5 * T), model.predict_proba(X[:20]), atol=0.02)
+
+
+def test_a_given_label_is_never_overruled(model):
+    labels = np.where(T[OWN] % 10 == 5, (Y[OWN] + 1) % 3, np.nan)
+    assert (model.adapt(X[OWN], labels, time=T[OWN]).predict(X[OWN]) == labels)[5::10].all()
+
+
+def test_a_labelled_number_keeps_the_width_of_its_interval(tiny_space):
+    rng = np.random.default_rng(0)
+    level = rng.normal(0, 0.1, (8, 120)).cumsum(1).ravel()
+    x = level[:, None] + rng.normal(size=(960, 2))
+    model = autobayes.AutoBayesRegressor(trials=2, space=tiny_space).fit(x, level, S, time=T)
+    hers = model.adapt(x[OWN], level[OWN], time=T[OWN])
+    low, high = hers.predict_interval(x[OWN]).T
+    assert hers.predictor_.group.recording and np.mean((low < level[OWN]) & (level[OWN] < high)) > 0.9
+
+
+def timeline(table, **roles):
+    return build_dataset(Samples(table.assign(a=X[: len(table), 0])), Roles("y", ["s"], time="t", **roles))
+
+
+def test_a_file_sorted_by_class_does_not_betray_it_under_a_coarse_clock():
+    data = timeline(
+        pd.DataFrame({"y": Y[np.random.default_rng(0).permutation(960)], "s": S, "t": T // 8}).sort_values(
+            ["s", "y", "t"]
+        )
+    )
+    order = data.timeline.ordered(np.arange(960))
+    assert np.mean(np.diff(data.y[order]) == 0) == pytest.approx(1 / 3, abs=0.06)
+
+
+@pytest.mark.parametrize("window", [None, 4])
+def test_recordings_that_each_start_at_zero_are_not_interleaved(window):
+    t = np.where(T < 96, T, T - 96) + np.random.default_rng(0).uniform(0, 0.02, 960)
+    line = timeline(pd.DataFrame({"y": T // 48 % 2, "s": S, "t": t}), window=window).timeline
+    assert (np.diff(line.position) == 1).all() and (~line.links(line.position)).sum() == 16
+
+
+def test_the_space_decides_which_lags_are_tried(tmp_path):
+    (space := tmp_path / "space.yaml").write_text("group_graphs: [mix>Y]")
+    groups = AutoBayesClassifier(trials=1, space=space).fit(X, Y, S, time=T).predictor_.manifest.groups
+    assert groups.smoothing.chain is None and groups.streaming.chain is None
+    space.write_text("group_graphs: [mix>Y Y>Y]")
+    groups = AutoBayesClassifier(trials=1, space=space).fit(X, Y, S, time=T).predictor_.manifest.groups
+    assert groups.smoothing.chain and [blueprint.nodes for blueprint in groups.blueprints] == [(), ("mix",)]
+    space.write_text("group_graphs: [style>X (momnets)]")
+    with pytest.raises(InputError, match="no such order"):
+        AutoBayesClassifier(trials=1, space=space).fit(X, Y, S, time=T)
+
+
 def test_the_command_uses_the_time_wherever_the_file_has_it(model, cli, tmp_path):
     model.save(tmp_path / "run")
     np.savez(tmp_path / "timed.npz", x=X, s=S, time=T)
@@ -72,7 +132,7 @@ def test_the_command_uses_the_time_wherever_the_file_has_it(model, cli, tmp_path
 
 
 def test_a_stream_follows_a_drifting_style_in_constant_memory(tiny_space):
-    model = AutoBayesClassifier(trials=4, space=tiny_space).fit(*simulated("style>style", 0, rows=240))
+    model = AutoBayesClassifier(trials=4, space=tiny_space).fit(*simulated("style>style", 0, rows=300))
     x, y, s, _ = simulated("style>style", 1, groups=6, rows=240)
     assert np.mean([streamed(model, x[s == g]).argmax(1) == y[s == g] for g in range(6)]) > model.score(x, y) + 0.05
     assert "style>style" in [finding.link for finding in model.summary_.adapted.findings]
@@ -90,7 +150,12 @@ def test_time_is_refused_where_none_was_named_or_it_gives_no_order(tiny_space):
     for call in (plain.stream, lambda: plain.adapt(X[OWN], time=T[OWN])):
         with pytest.raises(InputError, match="time"):
             call()
-    for times, cause in ((S, "never advances"), (np.where(T == 3, "soon", T), "'soon' in row 4")):
+    doubtful = np.where(T % 2, "01/02/2024", "02/01/2024")
+    for times, cause in (
+        (doubtful, "day or the month first"),
+        (S, "never advances"),
+        (np.where(T == 3, "soon", T), "'soon' in row 4"),
+    ):
         with pytest.raises(InputError, match=cause):
             AutoBayesClassifier(trials=1).fit(X, Y, S, time=times)
 
@@ -146,3 +211,10 @@ def test_a_stream_cuts_raw_samples_into_the_models_windows(tiny_space, cli, tmp_
     assert by_sample[:15] == [None] * 15
     np.testing.assert_allclose(by_sample[15::8], by_window, atol=1e-5)
     np.testing.assert_allclose(model.stream().update(raw), by_window[-1], atol=1e-5)
+
+    table, stream = long_table(1, groups=1)[:81], model.stream()
+    packets = [stream.update(raw[i : i + 5], time=str(table["when"][i])) for i in range(0, 80, 5)]
+    np.testing.assert_allclose(packets[-1], by_window[-1], atol=1e-5)
+    assert stream.update(table[:1]) is None
+    with pytest.raises(InputError, match="'soon'"):
+        stream.update(raw[:1], time="soon")

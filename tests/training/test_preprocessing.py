@@ -129,3 +129,11 @@ def test_a_large_adapted_view_has_the_same_values_in_training_as_in_use(monkeypa
     x, steps = torch.from_numpy(X[:, :, 0] + 1000), Preprocessing(adapter=Component("context"))
     trained = steps.of_search(FeatureCache(x, torch.from_numpy(S))).x
     torch.testing.assert_close(trained[S == 2], adapted(steps, x[S == 2], x[S == 2]), atol=0, rtol=0)
+
+
+def test_the_same_rows_can_be_read_under_two_summaries():
+    steps = Preprocessing(alignment=Component("recentre"), front_ends=(Component("covariance"),))
+    rows = FeatureCache(torch.from_numpy(X).float())
+    for support in (rows.x[:10], 3 * rows.x[10:20]):
+        summary = steps.condition(FeatureCache(support))
+        torch.testing.assert_close(steps.apply(rows.afresh(), summary), steps.apply(FeatureCache(rows.x), summary))

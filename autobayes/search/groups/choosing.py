@@ -19,13 +19,13 @@ from autobayes.groups.episodes import ALL_ROWS, scenarios
 from autobayes.groups.gate import UNLABELLED
 from autobayes.groups.model import GroupModel
 from autobayes.groups.rows import GroupRows, Stacked
-from autobayes.groups.saved import GroupPrior, GroupSpec, TimePlan
+from autobayes.groups.saved import GroupPrior, GroupSpec
 from autobayes.search.groups.contenders import Contenders, nodes_of
 from autobayes.search.groups.expectations import adapted_estimate, episode_curve, expectation_in_time
 from autobayes.search.groups.findings import findings
 from autobayes.search.groups.playing import Played, episodes, play
 from autobayes.search.groups.pool import Pool
-from autobayes.search.groups.timing import Recordings, TimeResults, lag_findings, results_in_time
+from autobayes.search.groups.timing import Lags, Recordings, TimeResults, lag_findings, results_in_time
 from autobayes.search.groups.weighing import Results, fit_gates
 from autobayes.search.plan import SearchPlan
 from autobayes.search.rounds import SearchContext
@@ -58,15 +58,13 @@ def choose_group_model(
     pool, contenders = Pool.of(data, run.split, rowwise.held_out), Contenders.of(run, plan, rowwise)
     blocks, prior = _validated(run, pool, contenders, deadline)
     results = Results([played for block in blocks for played in block.played], pool, run.ledger.objective)
-    *gates, gate = fit_gates(results, pool.usual, len(blocks))
-    mixed = [
-        torch.einsum("g,grc->rc", gates[block].weights(e.facts)[0], e.answers)
-        for e, block in zip(results.played, results.block, strict=True)
-    ]
+    *gates, gate = fit_gates(results, pool.usual(), len(blocks))
+    weights = [gates[block].weights(e.facts)[0] for e, block in zip(results.played, results.block, strict=True)]
+    mixed = [torch.tensordot(own, e.answers, 1) for own, e in zip(weights, results.played, strict=True)]
     curve, found = episode_curve(results, mixed), findings(results, contenders.blueprints)
     spec = GroupSpec(blueprints=contenders.blueprints, trial=contenders.trial)
     if data.timeline:
-        smoothed, streamed = _in_time(results, blocks, mixed, contenders.styles)
+        smoothed, streamed = _in_time(results, blocks, mixed, weights, contenders.lags)
         spec = spec.model_copy(update={"smoothing": smoothed.best(), "streaming": streamed.best()})
         curve.append(expectation_in_time(results, "all rows, in time", smoothed))
         curve.append(expectation_in_time(results, "a stream", streamed))
@@ -95,7 +93,9 @@ def _validated(
     settings, split, task = run.settings, run.split, pool.data.task
     rounds = int(np.clip(0 if settings.trials else settings.budget / _SECONDS_A_ROUND, _FEWEST_ROUNDS, _MOST_ROUNDS))
     patience = (deadline - time.monotonic()) / math.ceil(split.n_blocks / cpu_workers())
-    nodes = nodes_of(contenders.blueprints, contenders.styles)
+    nodes = nodes_of(contenders.blueprints, contenders.lags.styles)
+    # A label that belongs to the group is the answer itself, and the group has no mix to skew.
+    played = [each for each in scenarios(task) if split.repeats is None or each.kind == "unlabelled"]
     cache, scored = FeatureCache(run.rows.take(pool.rows).x), functools.cache(run.ledger.scored)
 
     def features(fold: int) -> Tensor | None:
@@ -110,8 +110,8 @@ def _validated(
             stacked = Stacked({t: scored(t).fold(fold) for t in ensemble.shares}, ensemble.slots, ensemble.stack)
         model = GroupModel(task, contenders.blueprints, prior, stacked)
         rows = GroupRows(cache, pool.rowwise[None], prior.projected(own, len(pool.y)))
-        drawn = episodes(pool, block, scenarios(task), rounds, until)
-        return _Block(model, rows.z, play(model, pool, rows, pool.usual, drawn))
+        drawn = episodes(pool, block, played, rounds, until)
+        return _Block(model, rows.z, play(model, pool, rows, pool.usual(without=block), drawn))
 
     with thread_pool(cpu_workers()) as threads:
         blocks = threads.map(validate, range(split.n_blocks))
@@ -120,15 +120,21 @@ def _validated(
 
 
 def _in_time(
-    results: Results, blocks: Sequence[_Block], mixed: Sequence[Tensor], styles: Sequence[TimePlan]
+    results: Results, blocks: Sequence[_Block], mixed: Sequence[Tensor], weights: Sequence[Tensor], lags: Lags
 ) -> list[TimeResults]:
     whole = results.scenarios[ALL_ROWS.name]
     recordings = [
-        Recordings(block.model, block.z, [results.played[e].scored for e in own], [mixed[e] for e in own])
+        Recordings(
+            block.model,
+            block.z,
+            [results.played[e].scored for e in own],
+            [mixed[e] for e in own],
+            [1 - float(weights[e][0]) for e in own],
+        )
         for number, block in enumerate(blocks)
         if len(own := whole[results.block[whole] == number])
     ]
-    return results_in_time(results.pool, results.objective, recordings, styles)
+    return results_in_time(results.pool, results.objective, recordings, lags)
 
 
 def _without_the_unused(spec: GroupSpec, prior: GroupPrior) -> tuple[GroupSpec, GroupPrior]:

@@ -9,7 +9,7 @@ from autobayes.ensemble.crossfit import CrossFit, shortlist
 from autobayes.graphs.group_nodes import GROUP_NODES, GroupNode
 from autobayes.graphs.plates import GroupBlueprint, GroupDesign
 from autobayes.groups.saved import TimePlan
-from autobayes.search.groups.timing import styles_in_time
+from autobayes.search.groups.timing import Lags
 from autobayes.search.plan import SearchPlan
 from autobayes.search.rounds import SearchContext
 from autobayes.search.selection import Selected, cross_fitter
@@ -22,8 +22,7 @@ _MOMENT_MEMBERS = 6
 @dataclass(frozen=True)
 class Contenders:
     blueprints: tuple[GroupBlueprint, ...]
-    styles: Sequence[TimePlan]
-    """Those that can follow a recording."""
+    lags: Lags
     moments: CrossFit | None
     """Of the trials that read a group's moments."""
     trial: int | None
@@ -48,10 +47,10 @@ class Contenders:
             and all(node.fewest_groups <= groups for node in plugins(design))
         ]
         distinct: dict[object, GroupBlueprint] = {}
-        for blueprint in (d.blueprint(usual_mix) for d in designs if not d.graph.lagged):
+        for blueprint in (design.without_lags.blueprint(usual_mix) for design in designs):
             distinct.setdefault((blueprint.ensemble, blueprint.nodes), blueprint)
         trial = trial if any(map(reads_features, designs)) else None
-        return cls(tuple(distinct.values()), styles_in_time(designs), moments, trial)
+        return cls(tuple(distinct.values()), Lags.of(designs), moments, trial)
 
 
 def nodes_of(blueprints: Sequence[GroupBlueprint], plans: Sequence[TimePlan]) -> list[str]:

@@ -87,7 +87,6 @@ def _answered(model: GroupModel, batch: Sequence[_Prepared]) -> Iterator[Played]
     labels, found = GivenLabels.of_all([each.labels for each in batch]), []
     for blueprint in model.blueprints:
         usable = blueprint if labels.given.any() or not needs_labels(blueprint.links) else model.blueprints[0]
-        answers = model.answer(usable, model.infer(usable, support, labels), rows)
-        found.append(answers.where(answers.isfinite().all(2, keepdim=True), rows.answers["rowwise"]))
+        found.append(model.answer(usable, model.infer(usable, support, labels), rows))
     for each, answers in zip(batch, torch.stack(found, 1), strict=True):
         yield each.played._replace(answers=answers[:, : len(each.played.scored)].clone())

@@ -81,9 +81,8 @@ class Pool:
     def embedded(self) -> Tensor:
         return self.data.task.head.embed(torch.from_numpy(self.y)).float()
 
-    @cached_property
-    def usual(self) -> Tensor:
-        return self.embedded.mean(0)
+    def usual(self, without: int | None = None) -> Tensor:
+        return self.embedded[self.block != without].mean(0)
 
     @cached_property
     def rowwise(self) -> Tensor:

@@ -19,7 +19,7 @@ from autobayes.groups.saved import TimePlan
 from autobayes.search.groups.comparing import sure_gain
 from autobayes.search.groups.findings import matters
 from autobayes.search.groups.pool import Pool
-from autobayes.tasks.chain import Chain
+from autobayes.tasks.chain import Chain, Links
 from autobayes.tasks.objective import Objective
 
 _DRIFTING_MEMORY = 0.6
@@ -38,38 +38,50 @@ class Recordings(NamedTuple):
     runs: list[Indices]
     adapted: list[Tensor]
     """Each one's answers after adapting to all of its rows."""
+    shares: list[float]
+    """And the share of those that is not row-wise."""
 
 
-def styles_in_time(designs: Sequence[GroupDesign]) -> list[TimePlan]:
+class Lags(NamedTuple):
+    """Those that the graphs hold."""
+
+    styles: Sequence[TimePlan]
     """Of the styles that can drift: each as a steady one, and as one that does."""
-    styles = dict.fromkeys(design.graph.style for design in designs if design.graph.drifting)
-    return [TimePlan(style=style, memory=memory) for style in styles for memory in (1.0, _DRIFTING_MEMORY)]
+    lasting: bool
+
+    @classmethod
+    def of(cls, designs: Sequence[GroupDesign]) -> "Lags":
+        styles = dict.fromkeys(design.graph.style for design in designs if design.graph.drifting)
+        plans = [TimePlan(style=style, memory=memory) for style in styles for memory in (1.0, _DRIFTING_MEMORY)]
+        return cls(plans, any(design.graph.lasting for design in designs))
 
 
 @torch.inference_mode()
-def _answers_in_time(pool: Pool, own: Recordings, styles: Sequence[TimePlan]) -> tuple[Answers, Answers]:
+def _answers_in_time(pool: Pool, own: Recordings, lags: Lags) -> tuple[Answers, Answers]:
     """Smoothed, and streamed."""
     model, candidates = own.model, own.model.task.chain_type.candidates
     z, p, links = ([values[None, run] for run in own.runs] for values in (own.z, pool.rowwise, pool.linked[:, None]))
     linked, chain = padded(links), chain_of(model, candidates)
 
-    def with_chains(bases: dict[TimePlan, Tensor], infer: Callable[[Chain, Tensor, Tensor], Tensor]) -> Answers:
-        together = torch.cat(list(bases.values()))[None].expand(len(candidates), -1, -1, -1)
-        chained = infer(chain, together, linked.repeat(len(bases), 1, 1)).chunk(len(bases), 1)
+    def with_chains(bases: dict[TimePlan, Tensor], infer: Callable[[Chain, Tensor, Links], Tensor]) -> Answers:
         found = dict(bases)
-        for plan, each in zip(bases, chained, strict=True):
-            found |= {
-                plan.model_copy(update={"chain": tuple(c)}): q for c, q in zip(candidates.tolist(), each, strict=True)
-            }
+        if lags.lasting:
+            together = torch.cat(list(bases.values()))[None].expand(len(candidates), -1, -1, -1)
+            chained = infer(chain, together, Links.of(linked.repeat(len(bases), 1, 1))).chunk(len(bases), 1)
+            for plan, each in zip(bases, chained, strict=True):
+                settings = (plan.model_copy(update={"chain": tuple(setting)}) for setting in candidates.tolist())
+                found |= zip(settings, each, strict=True)
         return {plan: [one[: len(run)] for one, run in zip(q, own.runs, strict=True)] for plan, q in found.items()}
 
     steady = [one[None] for one in own.adapted]
     unlabelled = [GivenLabels.none(model.task.head.expected(one)) for one in own.adapted]
     finished = {TimePlan(): padded(steady)} | {
-        plan: padded([under_drift(model, plan, *each) for each in zip(z, steady, unlabelled, strict=True)])
-        for plan in styles
+        plan: padded([under_drift(model, plan, *each) for each in zip(z, steady, unlabelled, own.shares, strict=True)])
+        for plan in lags.styles
     }
-    causal = {TimePlan(): padded(p)} | {plan: Follower(model, plan)(padded(z), padded(p), linked) for plan in styles}
+    causal = {TimePlan(): padded(p)} | {
+        plan: Follower(model, plan)(padded(z), padded(p), linked) for plan in lags.styles
+    }
     return with_chains(finished, type(chain).smoothed), with_chains(causal, type(chain).filtered)
 
 
@@ -127,13 +139,13 @@ class TimeResults:
 
 
 def results_in_time(
-    pool: Pool, objective: Objective, recordings: Sequence[Recordings], styles: Sequence[TimePlan]
+    pool: Pool, objective: Objective, recordings: Sequence[Recordings], lags: Lags
 ) -> list[TimeResults]:
     """Smoothed, and streamed."""
     runs = [run for own in recordings for run in own.runs]
     return [
         TimeResults(pool, objective, runs, {plan: [p for block in blocks for p in block[plan]] for plan in blocks[0]})
-        for blocks in zip(*(_answers_in_time(pool, own, styles) for own in recordings), strict=True)
+        for blocks in zip(*(_answers_in_time(pool, own, lags) for own in recordings), strict=True)
     ]
 
 

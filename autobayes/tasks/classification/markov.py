@@ -5,12 +5,12 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from autobayes.tasks.chain import Chain
+from autobayes.tasks.chain import Chain, Links
 
 _DOUBT = 0.01
 """No row is surer than this allows, however certain its model."""
 _UNSEEN = 0.1
-"""The share of changes of class, and of starts, that may be unlike any in training."""
+"""The share of changes of class that may be unlike any in training."""
 
 
 class MarkovChain(Chain):
@@ -23,34 +23,35 @@ class MarkovChain(Chain):
 
     @classmethod
     def fit(cls, labels: Tensor, linked: Tensor) -> Tensor:
-        """The transitions, with two more rows: the classes that start a recording, and the usual mix."""
+        """The transitions, with the usual mix as one more row."""
         usual, follows = (labels.sum(0) + 1) / (len(labels) + labels.shape[1]), linked[1:]
-        counts = torch.cat([labels[:-1][follows].T @ labels[1:][follows], labels[~linked].sum(0)[None]])
-        changes = counts.sum(1) - torch.cat([counts.diagonal(), torch.zeros(1)])
-        counts += (_UNSEEN * changes + 1)[:, None] * usual
+        counts = labels[:-1][follows].T @ labels[1:][follows]
+        counts += (_UNSEEN * (counts.sum(1) - counts.diagonal()) + 1)[:, None] * usual
         return torch.cat([counts / counts.sum(1, keepdim=True), usual[None]])
 
     @cached_property
-    def _start(self) -> Tensor:
-        return self.prior[-2]
+    def _usual(self) -> Tensor:
+        return self.prior[-1]
 
     @cached_property
     def _transitions(self) -> Tensor:
-        return self.prior[:-2].lerp(self.prior[-1], self.settings[..., 1:])
+        return self.prior[:-1].lerp(self._usual, self.settings[..., 1:])
 
-    def evidence(self, p: Tensor) -> Tensor:
-        evidence: Tensor = (p / self.prior[-1]).lerp(torch.ones(()), _DOUBT) ** self.settings[..., None, :1]
+    def evidence(self, p: Tensor, links: Links) -> Tensor:
+        """The first rows after a gap have few neighbours to share their errors, and a given label has no error."""
+        power = self.settings[..., None, :1].maximum(links.given.maximum(1 / (1 + links.age)))
+        evidence: Tensor = (p / self._usual).lerp(torch.ones(()), _DOUBT * (1 - links.given)) ** power
         return evidence
 
     def step(self, before: Tensor, p: Tensor, linked: Tensor) -> Tensor:
-        belief = torch.where(linked, before @ self._transitions, self._start) * p
+        belief = torch.where(linked, before @ self._transitions, self._usual) * p
         return belief / belief.sum(-1, keepdim=True)
 
-    def smoothed(self, p: Tensor, linked: Tensor) -> Tensor:
+    def smoothed(self, p: Tensor, links: Links) -> Tensor:
         """Each filtered belief is corrected by the smoothed one of the row after it."""
-        *earlier, last = self.filtered(p, linked).unbind(2)
+        *earlier, last = self.filtered(p, links).unbind(2)
         beliefs = [last]
-        for own, follows in zip(reversed(earlier), reversed(linked.unbind(1)), strict=False):
+        for own, follows in zip(reversed(earlier), reversed(links.linked.unbind(1)), strict=False):
             correction = (beliefs[-1] / (own @ self._transitions)) @ self._transitions.mT
             beliefs.append(torch.where(follows, own * correction, own))
         smoothed = torch.stack(beliefs[::-1], 2)

@@ -193,7 +193,8 @@ class Classification(Task, frozen=True):
         if strangers := self._matched(column)[1]:
             raise InputError(
                 f"Training never saw the label {listing(map(repr, strangers))}. The classes are "
-                f"{listing(self.classes)}. Empty those cells, or search again with rows of the new class."
+                f"{listing(self.classes)}. Use those spellings and their letter case, empty the cells, "
+                "or search again with rows of the new class."
             )
 
     def guess(self, y: Labels) -> Predictions:
