@@ -20,6 +20,7 @@ from autobayes.testing import check_plugin
 from tests.helpers import people
 
 BUNDLED = [(r.kind, name) for r in REGISTRIES for name in r.available() if r.kind != "dataset" or name == "digits"]
+BUNDLED.remove(("adapter", "context"))  # No search can choose it. It only opens earlier runs.
 Gaussian = NODES.get("gaussian")
 
 

@@ -53,7 +53,7 @@ def test_few_rows_or_one_class_do_no_harm(model, chosen):
 
 def test_it_is_not_chosen_where_groups_differ_in_their_class_mix(tmp_path):
     model = fitted(offset_groups(seed=0, mixes=0.3, spread=0), tmp_path)
-    assert model.summary_.adapted.members == ()
+    assert not model.summary_.adapted.is_used
     np.testing.assert_array_equal(model.adapt(X[:90]).predict_proba(X), model.predict_proba(X))
 
 

@@ -179,7 +179,7 @@ def test_on_noise_every_scenario_scores_at_chance(tiny_space):
     curve = AutoBayesClassifier(trials=4, space=tiny_space).fit(*simulated("noise", 0)).summary_.adapted.curve
     # Where 80% of the rows are of one drawn class, the score of any guess depends on the draws.
     chance = [point.rowwise if point.scenario.startswith("80%") else 1 / 3 for point in curve]
-    assert len(curve) == 16 and [point.score for point in curve] == pytest.approx(chance, abs=0.06)
+    assert len(curve) == 17 and [point.score for point in curve] == pytest.approx(chance, abs=0.06)
 
 
 def test_a_registered_group_node_is_searched_saved_and_named(scratch_plugins, tiny_space, tmp_path):

@@ -156,7 +156,7 @@ def test_the_ensembles_auroc_is_level_with_its_first_trials(real_data):
         x, y, s = file["x"], file["y"], file["s"]
     for seed in range(3):
         model = AutoBayesClassifier(trials=8, metric="auroc", random_state=seed).fit(x, y, s)
-        assert model.estimate_.score > min(model.trials_, key=lambda trial: trial.id).score - 0.04
+        assert model.summary_.of_rows.score > min(model.trials_, key=lambda trial: trial.id).score - 0.04
 
 
 @pytest.mark.parametrize(
