@@ -58,6 +58,8 @@ class Scenario(NamedTuple):
     """Awkward ones are those in which adapting must above all do no harm."""
     draw: Callable[[Recorded], Episode]
     importance: float = 1.0
+    regret: float = 0.0
+    """How much more a setback counts than a gain. It is high where one group's luck is another's ruin."""
 
 
 def _all_rows(group: Recorded) -> Episode:
@@ -70,6 +72,10 @@ def _random_rows(count: int, group: Recorded) -> Episode:
 
 def _first(share: float, group: Recorded) -> Episode:
     return group.episode(*np.split(group.rows, [round(share * len(group.y))]))
+
+
+def _first_half_for_all(group: Recorded) -> Episode:
+    return group.episode(group.rows[: len(group.y) // 2], group.rows)
 
 
 def _skewed(group: Recorded) -> Episode:
@@ -100,12 +106,13 @@ def scenarios(task: Task) -> list[Scenario]:
     return [
         *(Scenario(f"{count} random rows", "unlabelled", partial(_random_rows, count)) for count in (5, 20, 60)),
         ALL_ROWS,
-        *(Scenario(task.shots.format(count), "labelled", partial(_shots, count)) for count in (1, 5, 20)),
-        Scenario(f"{one_shot}, among all rows", "awkward", partial(_shots, 1, with_the_rest=True)),
-        Scenario("the first 10 rows, all labelled", "awkward", partial(_first_labelled, 10)),
+        *(Scenario(task.shots.format(count), "labelled", partial(_shots, count), regret=1) for count in (1, 5, 20)),
+        Scenario(f"{one_shot}, among all rows", "awkward", partial(_shots, 1, with_the_rest=True), regret=1),
+        Scenario("the first 10 rows, all labelled", "awkward", partial(_first_labelled, 10), regret=1),
         Scenario("the first tenth", "awkward", partial(_first, 0.1)),
         Scenario("the first half", "awkward", partial(_first, 0.5)),
+        Scenario("the first half, for all rows", "awkward", _first_half_for_all, regret=4),
         Scenario("80% of one label", "awkward", _skewed),
-        Scenario("only one label", "awkward", partial(_some_classes, 0)),
+        Scenario("only one label", "awkward", partial(_some_classes, 0), regret=10),
         Scenario("a third of the labels missing", "awkward", partial(_some_classes, 2 / 3)),
     ]

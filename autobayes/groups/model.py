@@ -53,7 +53,8 @@ class GroupModel:
         """(rows, columns). Given the state, each row is predicted on its own."""
         evidence = self.evidence(rows, state.summaries)
         each = (
-            w * self.answer(self.blueprints[i], state.posteriors.get(i, {}), evidence) for i, w in state.weights.items()
+            w * self.answer(self.blueprints[i], state.posteriors.get(i, {}), evidence)
+            for i, w in sorted(state.weights.items())
         )
         return torch.cat(list(each)).sum(0)
 

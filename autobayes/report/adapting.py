@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from autobayes.ensemble.predictor import Predictor
 
 _MOST = 0.6
-_HEADINGS = {"unlabelled": "Without labels", "labelled": "With labels", "in time": "In time"}
+_HEADINGS = {"unlabelled": "without labels", "labelled": "with labels", "in time": "in time"}
 
 
 def change(point: Expectation) -> float:
@@ -41,14 +41,15 @@ def structure_text(adapted: Adaptation, nuisance: str | None, metric: Metric) ->
 
 def curve_lines(adapted: Adaptation, metric: Metric) -> Lines:
     """In brackets is the change from row-wise prediction on the same rows."""
+    title = metric.title[0].upper() + metric.title[1:]
     lines = [
-        (heading, "; ".join(f"{point.scenario}: {expected_text(point, metric)}" for point in points))
+        (f"{title} {heading}", "; ".join(f"{point.scenario}: {expected_text(point, metric)}" for point in points))
         for kind, heading in _HEADINGS.items()
         if (points := [point for point in adapted.curve if point.kind == kind])
     ]
     if awkward := [point for point in adapted.curve if point.kind == "awkward"]:
         worst = min(awkward, key=lambda point: metric.sign * change(point))
-        lines.append((f"Worst of {len(awkward)} awkward cases", f"{worst.scenario}: {expected_text(worst, metric)}"))
+        lines.append((f"{title} at worst", f"{worst.scenario}: {expected_text(worst, metric)}"))
     return lines
 
 

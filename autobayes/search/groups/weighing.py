@@ -23,7 +23,7 @@ _SAFETY = 0.85
 """The confidence that the mixture does harm in no scenario without labels."""
 _TOLERATED = 0.02
 """Harm, as a share of the row-wise error."""
-_HARM, _REGRET, _DECAY = 3.0, 1.0, 2e-3
+_HARM, _DECAY = 3.0, 2e-3
 _SKEW_RIDGE, _GROUP_RIDGE = 3.0, 10.0
 _HEAD_START, _STEPS, _RATE = 2.0, 100, 0.3
 _ERROR_FLOOR = 0.04
@@ -135,6 +135,7 @@ def _descend(results: Results, seen: Tensor, slopes: Tensor, weights_now: Callab
     for i, episodes in enumerate(results.scenarios.values()):
         cells[episodes, i, units.searchsorted(results.unit[episodes])] = 1
     importance = torch.tensor([results.played[e[0]].scenario.importance for e in results.scenarios.values()])
+    regret = torch.tensor([e.scenario.regret for e in results.played])
     cell, counts = cells.flatten(1).argmax(1), torch.einsum("me,esg->msg", seen.float(), cells)
     present = counts > 0
     groups = present.sum(2).clamp(min=2)
@@ -157,7 +158,7 @@ def _descend(results: Results, seen: Tensor, slopes: Tensor, weights_now: Callab
         mean_harm = harm.sum(2) / groups
         feared = mean_harm + margin * (((harm - mean_harm[..., None]) * present).square().sum(2) + 1e-8).sqrt()
         cost = (
-            importance * by_group(change + _REGRET * change.relu()).sum(2) / groups
+            importance * by_group(change + regret * change.relu()).sum(2) / groups
             + _HARM * (feared - _TOLERATED).relu()
         )
         optimizer.zero_grad()
