@@ -10,6 +10,7 @@ from torch import Tensor
 from autobayes.graphs.group_nodes import GROUP_NODES, GroupNode, Support
 from autobayes.graphs.plates import SHARED_LABEL, Ensemble, GroupBlueprint
 from autobayes.groups.gate import SupportFacts
+from autobayes.groups.projection import NO_BREADTH
 from autobayes.groups.rows import Evidence, GivenLabels, GroupRows, Stacked, Summaries
 from autobayes.groups.saved import GroupPrior, GroupState, Posteriors
 from autobayes.tasks.task import Task
@@ -69,7 +70,7 @@ class GroupModel:
         return self.task.calibration_type.unlink(node.update(posterior, z[:, :1], logits[:, :1]))[0, 0]
 
     def facts(self, support: GroupRows, evidence: Evidence, labels: GivenLabels, usual: Tensor) -> SupportFacts:
-        breadth = self.prior.projection.breadth(support.z) if self.prior.projection else [0.0, 0.0]
+        breadth = self.prior.projection.breadth(support.z) if self.prior.projection else NO_BREADTH
         (centred,) = evidence.answers["moments" if self.moments else "rowwise"]
         return SupportFacts.of(self.task, usual, support.rowwise, centred, breadth, labels)
 

@@ -9,6 +9,7 @@ from autobayes.tensors.noise import initialising
 from autobayes.tensors.state import Saved
 
 DIMENSIONS = 96
+NO_BREADTH = [0.0] * 5
 _TELLTALE = 4
 _WIDEST, _REDUCED = 512, 256
 _SHRINKAGE = 0.2
@@ -51,11 +52,13 @@ class Projection(Saved, frozen=True):
         return cls(centre=centre, basis=basis, telltale=telltale @ usual.inverse().T)
 
     def breadth(self, z: Tensor) -> list[float]:
-        """The mean and the least log variance of one group's rows between the strata. Missing classes lower them."""
+        """Of one group's rows, what missing classes lower: their variance between the strata, and their tails."""
         if self.telltale is None:
-            return [0, 0]
+            return NO_BREADTH
         logs = (torch.linalg.eigvalsh(covariance((z - z.mean(0)) @ self.telltale)) + 0.05).log()
-        return [float(logs.mean()), float(logs.min())]
+        distances = ((z - z.median(0).values) @ self.telltale).square().sum(1) + 0.01
+        tails = distances.quantile(torch.tensor([0.5, 0.85, 0.95])).log()
+        return [float(logs.mean()), float(logs.min()), *tails.tolist()]
 
     def __call__(self, features: Tensor) -> Tensor:
         return (features - self.centre) @ self.basis

@@ -24,6 +24,8 @@ from autobayes.tasks.objective import Objective
 
 _DRIFTING_MEMORY = 0.6
 _CONFIDENCE, _WORTHWHILE = 0.8, 0.03
+_REGRET = 1.0
+"""A style that is followed from a cold start can lock on to its own mistakes, so a setback counts twice."""
 
 Answers = dict[TimePlan, list[Tensor]]
 """Under each plan, the (time, columns) answers for each recording."""
@@ -118,6 +120,7 @@ class TimeResults:
         def winner(rivals: list[int]) -> TimePlan:
             losses = self.losses[seen][:, rivals]
             gains = losses[:, :1] - losses
+            gains += _REGRET * gains.clip(max=0)
             helps = sure_gain(gains, self.pool.unit[self._first_rows[seen]], _CONFIDENCE) > 0
             helps &= gains.sum(0) > _WORTHWHILE * losses[:, 0].sum()
             return self.plans[rivals[int((gains.sum(0) * helps).argmax())]]

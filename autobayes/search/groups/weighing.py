@@ -21,9 +21,9 @@ _ADMISSION = 0.95
 """The confidence that a graph helps in some ordinary scenario without labels."""
 _SAFETY = 0.85
 """The confidence that the mixture does harm in no scenario without labels."""
-_TOLERATED = 0.02
+_TOLERATED = 0.03
 """Harm, as a share of the row-wise error."""
-_HARM, _DECAY = 3.0, 2e-3
+_HARM, _DECAY = 3.0, 1.2e-3
 _SKEW_RIDGE, _GROUP_RIDGE = 3.0, 10.0
 _HEAD_START, _STEPS, _RATE = 2.0, 100, 0.3
 _ERROR_FLOOR = 0.04

@@ -72,7 +72,7 @@ def _gate(trust: Tensor, usual: Tensor, shares: list[float]) -> Gate:
     slopes, offsets = torch.zeros(TERMS, 1 + len(shares)), torch.tensor([1.0, *shares]).log().repeat(3, 1)
     slopes[[1, 5], 1:] = -1
     offsets[TOO_FEW, 1:] = -torch.inf
-    skew = torch.nn.functional.pad(-trust[:, None], (0, 1, 0, 5))
+    skew = torch.nn.functional.pad(-trust[:, None], (0, 1, 0, 8))
     return Gate(usual=usual, skew=skew, slopes=slopes, offsets=offsets, negligible=0.0)
 
 
