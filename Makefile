@@ -18,8 +18,10 @@ demo: install
 	$(BIN)/autobayes evaluate runs/demo
 	$(BIN)/autobayes report runs/demo
 
+# The tests of the search need every core, for its threads and its budgets. The others get one core each.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/search
+	$(BIN)/pytest tests/search
 
 lint: install
 	$(BIN)/ruff check .
