@@ -60,6 +60,8 @@ class Scenario(NamedTuple):
     importance: float = 1.0
     regret: float = 0.0
     """How much more a setback counts than a gain. It is high where one group's luck is another's ruin."""
+    can_mislead: bool = True
+    """If so, adapting must be shown harmless. Several labels seldom do, and pay most in the rare hard group."""
 
 
 def _all_rows(group: Recorded) -> Episode:
@@ -106,7 +108,10 @@ def scenarios(task: Task) -> list[Scenario]:
     return [
         *(Scenario(f"{count} random rows", "unlabelled", partial(_random_rows, count)) for count in (5, 20, 60)),
         ALL_ROWS,
-        *(Scenario(task.shots.format(count), "labelled", partial(_shots, count), regret=1) for count in (1, 5, 20)),
+        *(
+            Scenario(task.shots.format(count), "labelled", partial(_shots, count), regret=1, can_mislead=count == 1)
+            for count in (1, 5, 20)
+        ),
         Scenario(f"{one_shot}, among all rows", "awkward", partial(_shots, 1, with_the_rest=True), regret=1),
         Scenario("the first 10 rows, all labelled", "awkward", partial(_first_labelled, 10), regret=1),
         Scenario("the first tenth", "awkward", partial(_first, 0.1)),

@@ -23,7 +23,7 @@ from autobayes.tasks.chain import Chain, Links
 from autobayes.tasks.objective import Objective
 
 _DRIFTING_MEMORY = 0.6
-_CONFIDENCE, _WORTHWHILE = 0.8, 0.03
+_CONFIDENCE, _WORTHWHILE = 0.9, 0.05
 _REGRET = 1.0
 """A style that is followed from a cold start can lock on to its own mistakes, so a setback counts twice."""
 

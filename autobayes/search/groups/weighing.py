@@ -20,7 +20,7 @@ from autobayes.tensors.moments import means_by
 _ADMISSION = 0.95
 """The confidence that a graph helps in some ordinary scenario without labels."""
 _SAFETY = 0.85
-"""The confidence that the mixture does harm in no scenario without labels."""
+"""The confidence that the mixture does harm in no scenario that can mislead."""
 _TOLERATED = 0.03
 """Harm, as a share of the row-wise error."""
 _HARM, _DECAY = 3.0, 1.2e-3
@@ -120,7 +120,7 @@ def _offsets(results: Results, seen: Tensor) -> Tensor:
     for episodes in results.scenarios.values():
         kind, episodes = results.played[episodes[0]].scenario.kind, episodes[seen.numpy()[episodes]]
         unit = results.unit[episodes]
-        if kind == "labelled":  # Labels seldom mislead, and pay most in the rare hard group.
+        if kind == "labelled":
             offsets[LABELLED, sure_gain(gains[episodes], unit, 0.5) > 0] = 0
         elif kind == "unlabelled":
             helps = sure_gain(gains[episodes], unit, _ADMISSION) > 0
@@ -140,8 +140,7 @@ def _descend(results: Results, seen: Tensor, slopes: Tensor, weights_now: Callab
     present = counts > 0
     groups = present.sum(2).clamp(min=2)
     margin = torch.from_numpy(stdtrit(groups.numpy() - 1, _SAFETY)).float() / (groups * (groups - 1)).sqrt()
-
-    margin *= torch.tensor([results.facts.labels[e].sum() == 0 for e in results.scenarios.values()])
+    margin *= torch.tensor([results.played[e[0]].scenario.can_mislead for e in results.scenarios.values()])
 
     def by_group(values: Tensor) -> Tensor:
         """(gates, scenarios, groups) means."""
