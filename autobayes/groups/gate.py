@@ -18,7 +18,7 @@ from autobayes.tensors.state import Saved
 
 FEWEST_ROWS = 5
 """Fewer unlabelled ones change nothing."""
-TOO_FEW, UNLABELLED, LABELLED = range(3)
+REGIMES = TOO_FEW, UNLABELLED, FEW_LABELLED, LABELLED = range(4)
 TERMS = 10
 _MOST_SURPRISE = 2.0
 
@@ -59,7 +59,7 @@ class SupportFacts(NamedTuple):
 
     @property
     def regime(self) -> Tensor:
-        return torch.where(self.labels > 0, LABELLED, torch.where(self.rows < FEWEST_ROWS, TOO_FEW, UNLABELLED))
+        return torch.where(self.labels > 0, FEW_LABELLED, TOO_FEW) + (self.rows >= FEWEST_ROWS)
 
     def terms(self, skew_weights: Tensor) -> Tensor:
         """(groups, TERMS): four for a support without labels, and six for one with."""

@@ -110,7 +110,7 @@ def test_serving_gives_the_answers_that_validation_scored(tiny_space, monkeypatc
     gate = AutoBayesClassifier(trials=4, adapt=True, space=tiny_space).fit(X, Y, S).predictor_.weights.group_prior.gate
     (model, pool, rows, usual, drawn, played), count = seen[0], len(seen[0][0].blueprints)
     even = gate.model_copy(
-        update={"slopes": torch.zeros(len(gate.slopes), count), "offsets": torch.zeros(3, count), "usual": usual}
+        update={"slopes": torch.zeros(len(gate.slopes), count), "offsets": torch.zeros(4, count), "usual": usual}
     )
     serving = type(model)(model.task, model.blueprints, model.prior.model_copy(update={"gate": even}), model.moments)
     compared = 0

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from autobayes.data.splits import Indices
-from autobayes.groups.gate import LABELLED, TERMS, UNLABELLED, Gate, SupportFacts
+from autobayes.groups.gate import FEW_LABELLED, REGIMES, TERMS, UNLABELLED, Gate, SupportFacts
 from autobayes.search.groups.comparing import sure_gain
 from autobayes.search.groups.playing import Played
 from autobayes.search.groups.pool import Pool
@@ -19,6 +19,10 @@ from autobayes.tensors.moments import means_by
 
 _ADMISSION = 0.95
 """The confidence that a graph helps in some ordinary scenario without labels."""
+_WORTH_THE_RISK = 0.1
+"""The share of the row-wise error that some such graph must remove."""
+_GROUPS_TO_VOUCH = 5
+"""Fewer cannot show that a handful of labelled rows is safe."""
 _SAFETY = 0.85
 """The confidence that the mixture does harm in no scenario that can mislead."""
 _TOLERATED = 0.03
@@ -116,15 +120,21 @@ def _skew_weights(results: Results, seen: Tensor) -> Tensor:
 def _offsets(results: Results, seen: Tensor) -> Tensor:
     """A graph is barred unless it clearly helps in an ordinary scenario. One that helps without labels may use them."""
     gains, fewer_errors = ((losses[:, :1] - losses).numpy() for losses in (results.halfway, results.errors))
-    offsets = np.full((3, gains.shape[1]), -np.inf, np.float32)
+    offsets, best_gain = np.full((len(REGIMES), gains.shape[1]), -np.inf, np.float32), 0.0
     for episodes in results.scenarios.values():
         kind, episodes = results.played[episodes[0]].scenario.kind, episodes[seen.numpy()[episodes]]
         unit = results.unit[episodes]
         if kind == "labelled":
-            offsets[LABELLED, sure_gain(gains[episodes], unit, 0.5) > 0] = 0
+            offsets[FEW_LABELLED:, sure_gain(gains[episodes], unit, 0.5) > 0] = 0
         elif kind == "unlabelled":
             helps = sure_gain(gains[episodes], unit, _ADMISSION) > 0
-            offsets[UNLABELLED:, helps & (sure_gain(fewer_errors[episodes], unit, _SAFETY) > 0)] = 0
+            helps &= sure_gain(fewer_errors[episodes], unit, _SAFETY) > 0
+            offsets[UNLABELLED:, helps] = 0
+            best_gain = sure_gain(fewer_errors[episodes][:, helps], unit, 0.5).max(initial=best_gain)
+    if best_gain < _WORTH_THE_RISK:
+        offsets[UNLABELLED] = -np.inf
+    if len(np.unique(results.unit)) < _GROUPS_TO_VOUCH:
+        offsets[FEW_LABELLED] = -np.inf
     offsets[:, 0] = _HEAD_START
     return torch.from_numpy(offsets)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from autobayes.features.preprocessing import GroupSummary, Preprocessing
 from autobayes.graphs.plates import GroupBlueprint
-from autobayes.groups.gate import TERMS, TOO_FEW, Gate
+from autobayes.groups.gate import REGIMES, TERMS, TOO_FEW, Gate
 from autobayes.groups.projection import Projection
 from autobayes.groups.saved import GroupPrior, GroupSpec, GroupState
 from autobayes.store.migrations.trials import Json
@@ -69,7 +69,7 @@ def _width(recipe: Json, refinement: State) -> int | None:
 
 def _gate(trust: Tensor, usual: Tensor, shares: list[float]) -> Gate:
     """The log-odds of trust were minus the skew."""
-    slopes, offsets = torch.zeros(TERMS, 1 + len(shares)), torch.tensor([1.0, *shares]).log().repeat(3, 1)
+    slopes, offsets = torch.zeros(TERMS, 1 + len(shares)), torch.tensor([1.0, *shares]).log().repeat(len(REGIMES), 1)
     slopes[[1, 5], 1:] = -1
     offsets[TOO_FEW, 1:] = -torch.inf
     skew = torch.nn.functional.pad(-trust[:, None], (0, 1, 0, 8))
