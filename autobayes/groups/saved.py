@@ -54,7 +54,7 @@ class GroupState(Saved, frozen=True):
     posteriors: dict[int, Posteriors] = {}
     recording: Recording | None = None
     labelled: Tensor | None = None
-    """The digests of the rows whose labels were given, which can no longer test the model."""
+    """The digests of the rows whose labels were given. Evaluation leaves those rows out."""
 
     @property
     def is_rowwise(self) -> bool:
