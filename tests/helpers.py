@@ -46,7 +46,7 @@ def prepare(data, point, **settings):
     """The rows, the split and the recipe of one trial."""
     rows, shapes = Rows.of(data)
     domain = ResolvedSpace(Space(settings=settings), DataProfile.of(data, shapes))
-    return rows, make_split(data, "group", 0), draw(domain, point).recipe
+    return rows, make_split(data, "group", 0, folds=5), draw(domain, point).recipe
 
 
 def models_of(outcome, rows, split, recipe):

@@ -82,7 +82,7 @@ def test_no_fold_trains_on_a_group_that_it_is_scored_on(sizes, seed):
     s[0], y[-1] = np.nan, np.nan
     split = make_split(dataset(rng.normal(size=(len(s), 2)), y, s=s), "group", seed)
     assert split.rows.tolist() == list(range(1, len(s) - 1))
-    assert 2 <= split.n_folds <= min(5, len(sizes))
+    assert split.n_folds == len(sizes) if len(sizes) < 10 else 2 <= split.n_folds <= 5
     for fold in range(split.n_folds):
         trained, scored = split.training_rows(fold), split.rows[split.fold[split.rows] == fold]
         assert len(scored) and 0 not in trained and not set(s[trained]) & set(s[scored])

@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from autobayes.ensemble.crossfit import CrossFit, shortlist
 from autobayes.ensemble.stack import META_LEARNERS
-from autobayes.evaluation.estimate import estimate, gain, with_fallback
+from autobayes.evaluation.estimate import estimate, fallback_blocks, gain
 from autobayes.tasks.classification.task import Classification
 from autobayes.tasks.metric import METRICS
 from tests.helpers import objective
@@ -37,12 +37,15 @@ def test_metrics_agree_with_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     y = np.r_[0, 1, 2, rng.choice(3, 60, p=[0.8, 0.15, 0.05])]
     (p,) = noisy_members(y, [1], rng)
-    assert {name: metric().score(y, p) for name, metric in METRICS.serving(Classification).items()} == pytest.approx(
+    assert {
+        name: metric().score(y, p) for name, metric in METRICS.serving(Classification).items() if metric.is_aim
+    } == pytest.approx(
         {
             "accuracy": metrics.accuracy_score(y, p.argmax(1)),
             "balanced_accuracy": metrics.balanced_accuracy_score(y, p.argmax(1)),
             "macro_f1": metrics.f1_score(y, p.argmax(1), average="macro"),
             "auroc": metrics.roc_auc_score(y, p, multi_class="ovr"),
+            "average_precision": metrics.average_precision_score(y, p),
             "log_loss": metrics.log_loss(y, p),
         }
     )
@@ -144,5 +147,5 @@ def test_a_block_has_no_say_in_whether_it_falls_back_on_the_baseline():
     y, block, baseline = np.zeros(200, int), unit // 2, np.tile([1.0, 0.0], (200, 1))
     wrong = np.arange(200) % 20 < 4
     everywhere, in_one_block = (np.eye(2)[rows.astype(int)] for rows in (wrong, block == 0))
-    np.testing.assert_array_equal(with_fallback(ACCURACY, y, everywhere, baseline, unit, block), baseline)
-    np.testing.assert_array_equal(with_fallback(ACCURACY, y, in_one_block, baseline, unit, block), in_one_block)
+    assert fallback_blocks(ACCURACY, y, everywhere, baseline, unit, block) == [0, 1, 2, 3, 4]
+    assert 0 not in fallback_blocks(ACCURACY, y, in_one_block, baseline, unit, block)

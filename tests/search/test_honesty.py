@@ -127,13 +127,16 @@ def test_guessing_is_scored_in_the_runs_metric():
     y = np.repeat([0, 1, 2], [20, 70, 10])
     p, commonest = np.random.default_rng(0).dirichlet([1, 1, 1], 100), np.ones(100, int)
     assert {
-        name: estimate(objective(name), y, p, np.arange(100) % 5).guessing for name in METRICS.serving(Classification)
+        name: estimate(objective(name), y, p, np.arange(100) % 5).guessing
+        for name, metric in METRICS.serving(Classification).items()
+        if metric.is_aim
     } == pytest.approx(
         {
             "accuracy": 0.7,
             "balanced_accuracy": 1 / 3,
             "macro_f1": metrics.f1_score(y, commonest, average="macro"),
             "auroc": 0.5,
+            "average_precision": 1 / 3,
             "log_loss": metrics.log_loss(y, np.tile([0.2, 0.7, 0.1], (100, 1))),
         }
     )
@@ -146,9 +149,10 @@ def test_auroc_ranks_rows_within_their_fold_whatever_each_folds_scale():
     pairs = [y[block == b].sum() * (1 - y[block == b]).sum() for b in range(4)]
     expected = np.average([metrics.roc_auc_score(y[block == b], logits[block == b]) for b in range(4)], weights=pairs)
     p = torch.tensor(np.c_[0 * y, logits * (1 + block) + 2 * block]).softmax(1).numpy()
-    assert estimate(objective("auroc", 2), y, p, np.arange(200) // 10, block=block).score == pytest.approx(expected)
+    found = estimate(objective("auroc", 2), y, p, np.arange(200) // 10, fold=block)
+    assert (found.auroc_within_folds, found.auroc) == pytest.approx((expected, metrics.roc_auc_score(y, p[:, 1])))
     # Where a fold has one class, as with a diagnosis for each of few people, all the rows must be compared.
-    assert estimate(objective("auroc", 2), y, p, y, block=y).score == pytest.approx(metrics.roc_auc_score(y, p[:, 1]))
+    assert estimate(objective("auroc", 2), y, p, y, fold=y).score == pytest.approx(metrics.roc_auc_score(y, p[:, 1]))
 
 
 def test_the_ensembles_auroc_is_level_with_its_first_trials(real_data):
@@ -186,9 +190,10 @@ def test_graphs_that_hurt_are_not_shipped(tiny_space, monkeypatch):
 
 def test_every_figure_of_the_summary_names_its_metric(tiny_space):
     summary = AutoBayesClassifier(trials=6, space=tiny_space, metric="macro_f1", adapt=True).fit(X, Y, S).summary_
+    titles = [metric.title.lower() for metric in METRICS.serving(Classification).values()]
     with_figures = [
         " ".join(line).lower()
         for line in (*summary_lines(summary), *verdict(summary, objective().task))
         if "%" in "".join(line)
     ]
-    assert len(with_figures) > 8 and all("accuracy" in line or "macro f1" in line for line in with_figures)
+    assert len(with_figures) > 8 and all(any(title in line for title in titles) for line in with_figures)
