@@ -69,6 +69,7 @@ from .tasks.head import LabelScaler as LabelScaler
 from .tasks.metric import Labels as Labels
 from .tasks.metric import Metric as Metric
 from .tasks.metric import Predictions as Predictions
+from .tasks.metric import Shares as Shares
 from .tasks.metric import Statistic as Statistic
 from .tasks.metric import register_metric as register_metric
 from .tasks.objective import Objective as Objective

@@ -106,7 +106,7 @@ def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool =
 def _check_task(kind: str, name: str, plugin: type[Plugin]) -> None:
     data = _example("table", task=name)
     _check_training(data, {"graph": "B-mix", "length": 1.0})
-    for objective in Objective.of(data.task).reported:
+    for objective in (each for each in Objective.of(data.task).reported if each.metric.is_aim):
         _require(np.isfinite(objective.score(data.y, data.task.guess(data.y))), "its metrics cannot score its `guess`")
     _require(
         type(data.task).model_validate_json(data.task.model_dump_json()) == data.task, "its fields do not survive JSON"

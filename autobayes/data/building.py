@@ -11,6 +11,7 @@ import pandas as pd
 from autobayes.data.audit.checks import COPIES, Audit
 from autobayes.data.columns import TableReading, table_schema
 from autobayes.data.dataset import Dataset
+from autobayes.data.folds import OwnFolds
 from autobayes.data.long_tables import Wanted, planned_windows
 from autobayes.data.measurements import Modality, array_modality, as_measurements
 from autobayes.data.nuisances import encode_nuisance
@@ -51,6 +52,10 @@ class Roles:
     """Where no task is named, this and the labels decide it."""
     time: str | None = None
     """The column that gives the order of each group's rows."""
+    folds: Any = None
+    """The user's own: the name of a column, or a scikit-learn splitter."""
+    positive: object = None
+    """Of two classes, the one that is to be found."""
 
     def __post_init__(self) -> None:
         if self.modality not in (None, "table", "signal", "image"):
@@ -62,27 +67,30 @@ class Roles:
 
     @property
     def text_columns(self) -> list[str]:
-        return [self.label, *self.nuisances, *(name.rpartition(":")[0] for name in self.nuisances if ":" in name)]
+        untyped = (name.rpartition(":")[0] for name in self.nuisances if ":" in name)
+        return [self.label, *self.nuisances, *untyped, *[self.folds] * isinstance(self.folds, str)]
 
 
 def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     samples = _checked(samples, roles)
     label, node_types = samples.column(roles.label)[0], _node_types(samples, roles)
     ignored, audit = [samples.column(name)[0] for name in roles.ignore], Audit(_kept(samples, roles))
+    named = list(dict.fromkeys([label, *node_types, *_folds_column(samples, roles, label)]))
+    samples = replace(samples, index={"row": np.arange(1, len(samples.x) + 1)} | samples.index)
     if isinstance(samples.x, pd.DataFrame):
         samples = without_added_rows(samples, samples.labels(label))
     task_type = choose_task(samples.labels(label), roles.task, find_metric(roles.metric) if roles.metric else None)
     clock = None if roles.time is None else clock_of(samples, roles.time)
-    if clock and clock.name in (label, *node_types):
+    if clock and clock.name in named:
         raise InputError(f"The column {clock.name!r} is given twice. The time needs its own.")
     ignored += [clock.name] if clock and clock.name not in audit.keep else []
     if roles.window is not None:
         samples = sorted_samples(samples, clock, list(node_types)[:1]) if clock else samples
         flowing, time = [label] * task_type.flows, clock.name if clock else None
-        plan = Wanted(roles.window, roles.stride, [label, *node_types], flowing, ignored, time)
-        samples = planned_windows(samples, plan, audit)
-    targets = {name: as_column(samples.column(name)[1], name, len(samples.x)) for name in (label, *node_types)}
+        samples = planned_windows(samples, Wanted(roles.window, roles.stride, named, flowing, ignored, time), audit)
+    targets = {name: as_column(samples.column(name)[1], name, len(samples.x)) for name in named}
     task = task_type.settle(labels := samples.labels(label))
+    task = task if roles.positive is None else task.with_positive(roles.positive)
     strata = task.strata(y := task.encode(labels))
     unlabelled = int((strata == UNKNOWN).sum())
     notes = [f"{unlabelled} rows have no label (empty or NA), and serve as unlabelled rows."] * bool(unlabelled)
@@ -95,7 +103,9 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     if samples.x.ndim > 2:
         x, schema, column_notes = samples.x, _array_schema(samples, roles.modality), list[str]()
     else:
-        x, schema, column_notes = _table(samples, roles.modality, targets, ignored, audit.keep)
+        ignored += named[1 + len(nuisances) :]
+        compared = {name: targets[name] for name in (label, *node_types)}
+        x, schema, column_notes = _table(samples, roles.modality, compared, ignored, audit.keep)
 
     groups = nuisances[0].codes if nuisances else np.zeros_like(strata)
     # The clocks of a long table were sought before it was cut.
@@ -103,10 +113,33 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     clock = clock and with_tick(clock, samples, groups)
     schema = schema.with_offsets_for(x).model_copy(update={"time": clock})
     parts, notes = _parts(roles.measurements, schema), [*notes, *samples.notes, *column_notes, *clock_notes]
-    roles_of_rows = y, task.given(labels, y), label, task, tuple(nuisances)
-    timeline = timeline_of(samples, clock, groups) if clock else None
-    data = audit.rows(Dataset(schema.encode(x), *roles_of_rows, schema, parts, tuple(notes), timeline))
+    data = Dataset(schema.encode(x), y, task.given(labels, y), label, task, tuple(nuisances), schema, parts)
+    origin = {"row": np.arange(1, len(y) + 1)} | {name: np.asarray(values) for name, values in samples.index.items()}
+    timeline, folds = timeline_of(samples, clock, groups) if clock else None, _own_folds(samples, roles, data)
+    data = audit.rows(replace(data, notes=tuple(notes), timeline=timeline, folds=folds, origin=origin))
     return replace(data, notes=(*data.notes, *task.notes(labels, data.y)))
+
+
+def _folds_column(samples: Samples, roles: Roles, label: str) -> list[str]:
+    if not isinstance(roles.folds, str):
+        return []
+    try:
+        name = samples.column(roles.folds)[0]
+    except InputError as error:
+        raise InputError(f"The folds are a number of at least 2, 'all', or a column. {error}") from None
+    if name == label:
+        raise InputError(f"The column {label!r} is given twice. The folds need their own.")
+    return [name]
+
+
+def _own_folds(samples: Samples, roles: Roles, data: Dataset) -> OwnFolds | None:
+    if roles.folds is None:
+        return None
+    if isinstance(roles.folds, str):
+        name, values = samples.column(roles.folds)
+        return OwnFolds.of_column(name, as_column(values, name, len(data.y)))
+    groups = next((n.codes if pd.isna(n.given).any() else n.given for n in data.nuisances), None)
+    return OwnFolds.of_splitter(roles.folds, samples.x, data.given, groups)
 
 
 def _checked(samples: Samples, roles: Roles) -> Samples:

@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autobayes.data.folds import OwnFolds
 from autobayes.data.nuisances import Nuisance
 from autobayes.data.schema import Schema
 from autobayes.data.timeline import Timeline
 from autobayes.parsing.labels import UNKNOWN, Codes
 from autobayes.tasks.metric import Labels
 from autobayes.tasks.task import Task
+
+_OF_DECISIONS = {"chosen_positive", "threshold"}
+"""Fields of a task that change no model."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,9 @@ class Dataset:
     """Each measurement node's places along the second axis of `x`. Empty when X is one node."""
     notes: tuple[str, ...] = ()
     timeline: Timeline | None = None
+    folds: OwnFolds | None = None
+    origin: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """Each row's number under "row", and whatever else says where it came from, such as its file."""
 
     @cached_property
     def strata(self) -> Codes:
@@ -51,9 +58,11 @@ class Dataset:
         return bool(len(y) >= 2 * len(first) and (y == y[first][place]).all())
 
     def take(self, rows: NDArray[np.int64]) -> "Dataset":
-        nuisances = tuple(replace(nuisance, codes=nuisance.codes[rows]) for nuisance in self.nuisances)
+        nuisances = tuple(nuisance.take(rows) for nuisance in self.nuisances)
         some = replace(self, x=self.x[rows], y=self.y[rows], given=self.given[rows], nuisances=nuisances)
-        return replace(some, timeline=self.timeline and self.timeline.take(rows))
+        origin = {name: values[rows] for name, values in self.origin.items()}
+        timeline, folds = self.timeline and self.timeline.take(rows), self.folds and self.folds.take(rows)
+        return replace(some, timeline=timeline, folds=folds, origin=origin)
 
     def fingerprint(self) -> dict[str, Any]:
         """What a search must find unchanged in order to resume."""
@@ -63,7 +72,9 @@ class Dataset:
             "time": self.schema.time.name if self.schema.time else "no column",
             "nuisances": [f"{nuisance.name}:{nuisance.node_type}" for nuisance in self.nuisances],
             "measurements": {name: list(places) for name, places in self.parts.items()},
-            "data": self.checksum((*self.task.model_dump().values(), list(self.schema.places), self.schema.rate)),
+            "data": self.checksum(
+                (*self.task.model_dump(exclude=_OF_DECISIONS).values(), list(self.schema.places), self.schema.rate)
+            ),
         }
 
     def checksum(self, description: object) -> str:

@@ -21,10 +21,15 @@ class Nuisance:
     levels: tuple[str, ...]
     numbers: NDArray[np.float64] | None
     """Each level's value, when all are numbers."""
+    given: NDArray[Any]
+    """Each row's own cell."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """The level that each further id was merged into."""
     as_written: bool = False
     """Whether the user holds ids such as 01 and 1 to be different groups."""
+
+    def take(self, rows: NDArray[np.int64]) -> "Nuisance":
+        return replace(self, codes=self.codes[rows], given=self.given[rows])
 
     def merged(self, sets: NDArray[np.int64]) -> "Nuisance":
         """With the levels that have the same number in `sets` as one, under the first one's name."""
@@ -48,6 +53,6 @@ def encode_nuisance(column: "pd.Series[Any]", name: str, node_type: str | None, 
         raise InputError(f"The nuisance {name!r} is empty.")
     fractional = numbers is not None and (numbers != np.round(numbers)).any()
     default = "gaussian" if fractional and not held_out else "categorical"
-    nuisance = Nuisance(name, node_type or default, codes, tuple(levels), numbers)
+    nuisance = Nuisance(name, node_type or default, codes, tuple(levels), numbers, column.to_numpy())
     # The audit sees to the held-out nuisance's ids, and says what it does with them.
     return nuisance if held_out or numbers is None else nuisance.merged(pd.factorize(numbers)[0])

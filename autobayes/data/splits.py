@@ -1,7 +1,7 @@
 """Which rows each fold trains on, and which it is judged on."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,13 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autobayes.data.dataset import Dataset
+from autobayes.data.folds import Fold, OwnFolds, check_count
 from autobayes.errors import InputError
 from autobayes.parsing.labels import UNKNOWN, places_by
 
 Indices = NDArray[np.int64]
 SplitKind = Literal["group", "random"]
+FoldCount = int | Literal["all"] | None
 
 FOLDS = 5
+MOST_SEARCHED_FOLDS = 10
+"""Beyond this, trials are fitted to bundles of the folds, and only the ensemble's members to each."""
 _STRETCHES = 30
 ALWAYS_TRAINED = -1
 UNKNOWN_GROUP = -2
@@ -38,8 +42,10 @@ class Split:
     """For each scored row, its group, or its own number when there are no groups."""
     description: str
     notes: tuple[str, ...] = ()
-    repeats: Indices | None = None
+    draws: Indices | None = None
     """Where the label belongs to the group: how often each row of the data counts, so that all groups count alike."""
+    study: tuple[Fold, ...] = ()
+    """The folds of the estimate, which as a rule are those that every trial is fitted to."""
 
     @property
     def n_folds(self) -> int:
@@ -51,13 +57,25 @@ class Split:
 
     def training_rows(self, fold: int, *, refit: bool = False) -> Indices:
         """A `refit` also trains on the rows of unknown group."""
-        rows = np.flatnonzero((self.fold != fold) & (refit | (self.fold != UNKNOWN_GROUP)))
-        return rows if self.repeats is None else rows.repeat(self.repeats[rows])
+        return self._drawn((self.fold != fold) & (refit | (self.fold != UNKNOWN_GROUP)))
+
+    def training_rows_of(self, fold: Fold) -> Indices:
+        is_trained = self.fold != UNKNOWN_GROUP
+        is_trained[fold.held] = is_trained[fold.unused] = False
+        return self._drawn(is_trained)
+
+    def _drawn(self, is_trained: NDArray[np.bool_]) -> Indices:
+        rows = np.flatnonzero(is_trained)
+        return rows if self.draws is None else rows.repeat(self.draws[rows])
 
     @cached_property
     def counted(self) -> Indices:
         """The places among the scored rows by which trials and stacks are judged."""
-        return np.arange(len(self.rows)).repeat(1 if self.repeats is None else self.repeats[self.rows])
+        return np.arange(len(self.rows)).repeat(1 if self.draws is None else self.draws[self.rows])
+
+    @cached_property
+    def searched(self) -> tuple[Fold, ...]:
+        return tuple(Fold(str(i + 1), np.flatnonzero(self.fold == i), searched=i) for i in range(self.n_folds))
 
     def held_out(self, fold: int) -> Indices:
         """The places, among the scored rows, of those that this fold holds out."""
@@ -74,7 +92,7 @@ class Split:
 
 def _in_stretches(data: Dataset, kind: SplitKind) -> bool:
     """Neighbouring windows share samples, or nearly so."""
-    return not data.nuisances and kind == "group" and data.schema.windowing is not None
+    return not data.nuisances and kind == "group" and data.schema.windowing is not None and not data.folds
 
 
 def owners(data: Dataset, kind: SplitKind) -> Indices:
@@ -85,30 +103,47 @@ def owners(data: Dataset, kind: SplitKind) -> Indices:
     return rows * _STRETCHES // len(rows) if _in_stretches(data, kind) else rows
 
 
-def make_split(data: Dataset, kind: SplitKind, seed: int, *, holdout: bool = False) -> Split:
+def make_split(
+    data: Dataset, kind: SplitKind, seed: int, folds: FoldCount = None, repeats: int = 1, *, holdout: bool = False
+) -> Split:
     """Folds that hold out every group in turn, or else one `holdout` that is cut into blocks."""
-    rng = np.random.default_rng(seed)
+    rng, owner = np.random.default_rng(seed), owners(data, kind)
     groups = data.nuisances[0] if data.nuisances else None
     grouped = groups is not None and kind == "group"
-    owner, in_stretches = owners(data, kind), _in_stretches(data, kind)
-    rows = np.flatnonzero(data.labelled & (owner != UNKNOWN))
+    rows = eligible = np.flatnonzero(data.labelled & (owner != UNKNOWN))
     n_owners = len(np.unique(owner[rows]))
     if groups and grouped and n_owners < 2:
         raise InputError(
             f"The labelled rows have {n_owners} value of {groups.name!r}, so no group can be held out. "
             "Add groups, or use --split random, which says nothing about new groups."
         )
+    usual = n_owners if grouped and n_owners < MOST_SEARCHED_FOLDS else FOLDS
+    count = FOLDS * (1 + (n_owners >= 100)) if holdout else n_owners if folds == "all" else folds or usual
+    own = data.folds and _usable(data, data.folds, owner, grouped=grouped)
+    check_count(repeats * (len(own.folds) if own else min(count, n_owners)))
 
-    def dealt(rows: Indices, hands: int) -> Indices:
+    def dealt(rows: Indices, hands: int, rng: np.random.Generator = rng) -> Indices:
         return _deal(data.strata[rows], owner[rows], hands, rng)
 
-    hand = dealt(rows, 2 * FOLDS if holdout and n_owners >= 100 else FOLDS)
+    def of_all_rows(rows: Indices, hand: Indices) -> Indices:
+        fold_of_owner = np.full(owner.max() + 2, ALWAYS_TRAINED)
+        fold_of_owner[owner[rows]] = hand
+        fold_of_owner[UNKNOWN] = UNKNOWN_GROUP
+        return fold_of_owner[owner]
+
+    partition = own.partition(rows, len(owner)) if own else None
+    hand = dealt(rows, count) if partition is None else partition
     if holdout:
         rows, hand = rows[hand == 0], hand[hand == 0]
-    fold_of_owner = np.full(owner.max() + 2, ALWAYS_TRAINED)
-    fold_of_owner[owner[rows]] = hand
-    fold_of_owner[UNKNOWN] = UNKNOWN_GROUP
-    fold = fold_of_owner[owner]
+    is_searched = hand.max() < MOST_SEARCHED_FOLDS
+    fold = of_all_rows(rows, hand if is_searched else _deal(data.strata[rows], hand, FOLDS, rng))
+    first = _folds_of(of_all_rows(rows, hand))
+    if own:
+        first = [each._replace(held=each.held[fold[each.held] >= 0]) for each in own.folds]
+        is_searched &= partition is not None
+    study = [each._replace(searched=i) for i, each in enumerate(first)] if is_searched else list(first)
+    for again in (np.random.default_rng([seed, repeat]) for repeat in range(1, repeats)):
+        study += first if own else _folds_of(of_all_rows(eligible, dealt(eligible, count, again)))
 
     most = min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // data.task.head.width)
     if len(rows) > most:
@@ -117,23 +152,46 @@ def make_split(data: Dataset, kind: SplitKind, seed: int, *, holdout: bool = Fal
     if block.max() == 0:
         block = _deal(data.strata[rows], rows, FOLDS, rng)
 
-    layout = "one holdout" if holdout else f"{fold.max() + 1} folds"
-    if groups and grouped:
-        description = f"{layout} of whole {groups.name} groups"
-        notes = _group_notes(data, n_owners)
-    elif in_stretches:
-        description = f"{layout} of stretches of consecutive windows"
-        notes = ["No nuisance was given, so the estimate is for other stretches of these recordings."]
-    else:
-        description = f"{layout} of random rows, stratified by the label"
-        notes = [
-            f"The split is random (within-{groups.name}): the estimate says nothing about a new {groups.name}."
-            if groups
-            else "No nuisance was given, so the split is stratified and the estimate is for rows like these."
-        ]
+    layout = "one holdout" if holdout else f"{len(first)} fold{'s' * (len(first) > 1)}"
+    description, notes = _described(data, kind, n_owners, count)
+    description = f"{layout} of {description}" + ", leaving out one at a time" * (grouped and len(first) == n_owners)
+    description += (f", from {own.origin}" if own else "") + f", repeated {repeats} times" * (repeats > 1)
     unit = groups.codes[rows] if groups else owner[rows]
-    repeats = _evened(owner, data.labelled, rng) if grouped and data.has_shared_label else None
-    return Split(fold, rows, block, unit, description, tuple(notes), repeats)
+    draws = _evened(owner, data.labelled, rng) if grouped and data.has_shared_label else None
+    return Split(fold, rows, block, unit, description, tuple(notes), draws, tuple(study))
+
+
+def _usable(data: Dataset, own: OwnFolds, owner: Indices, *, grouped: bool) -> OwnFolds:
+    """Without the folds that have nothing to score."""
+    if grouped:
+        own.check_whole(data.nuisances[0])
+    is_scored = data.labelled & (owner != UNKNOWN)
+    own = replace(own, folds=tuple(fold for fold in own.folds if is_scored[fold.held].any()))
+    if not own.folds:
+        raise InputError(f"No fold of {own.origin} holds out a labelled row.")
+    for fold in own.folds:
+        if is_scored[fold.held].sum() + is_scored[fold.unused].sum() == is_scored.sum():
+            raise InputError(f"Fold {fold.name} of {own.origin} leaves no labelled row to train on.")
+    return own
+
+
+def _folds_of(fold: Indices) -> list[Fold]:
+    return [Fold(str(fold[rows[0]] + 1), rows) for rows in places_by(fold) if fold[rows[0]] >= 0]
+
+
+def _described(data: Dataset, kind: SplitKind, n_owners: int, count: int) -> tuple[str, list[str]]:
+    """What the folds are of, and notes."""
+    rows = "rows" if data.folds else "random rows, stratified by the label"
+    if not data.nuisances:
+        if _in_stretches(data, kind):
+            note = "No nuisance was given, so the estimate is for other stretches of these recordings."
+            return "stretches of consecutive windows", [note]
+        stratified = "the split is stratified and " * (not data.folds)
+        return rows, [f"No nuisance was given, so {stratified}the estimate is for rows like these."]
+    name = data.nuisances[0].name
+    if kind == "group":
+        return f"whole {name} groups", _group_notes(data, n_owners, count)
+    return rows, [f"The split is random (within-{name}): the estimate says nothing about a new {name}."]
 
 
 def _sampled(data: Dataset, rows: Indices, most: int, rng: np.random.Generator) -> Indices:
@@ -146,12 +204,12 @@ def _sampled(data: Dataset, rows: Indices, most: int, rng: np.random.Generator) 
 
 def _evened(owner: Indices, labelled: NDArray[np.bool_], rng: np.random.Generator) -> Indices:
     """For each row, its number of draws when every group is resampled to the mean size."""
-    repeats, rows = np.ones(len(owner), np.int64), np.flatnonzero(labelled & (owner != UNKNOWN))
+    counts, rows = np.ones(len(owner), np.int64), np.flatnonzero(labelled & (owner != UNKNOWN))
     groups = places_by(owner[rows])
     for places in groups:
         draws = np.resize(rng.permutation(len(places)), len(rows) // len(groups))
-        repeats[rows[places]] = np.bincount(draws, minlength=len(places))
-    return repeats
+        counts[rows[places]] = np.bincount(draws, minlength=len(places))
+    return counts
 
 
 def _deal(y: Indices, owner: Indices, hands: int, rng: np.random.Generator) -> Indices:
@@ -174,11 +232,12 @@ def _deal(y: Indices, owner: Indices, hands: int, rng: np.random.Generator) -> I
     return np.unique(hand, return_inverse=True)[1]
 
 
-def _group_notes(data: Dataset, n_groups: int) -> list[str]:
+def _group_notes(data: Dataset, n_groups: int, count: int) -> list[str]:
     groups = data.nuisances[0]
     notes = []
-    if n_groups < FOLDS:
-        notes.append(f"With only {n_groups} groups there are {n_groups} folds, and the estimate is rough.")
+    if n_groups < max(count, FOLDS):
+        folds = "" if data.folds or count < n_groups else f" there are {n_groups} folds, and"
+        notes.append(f"With only {n_groups} groups{folds} the estimate is rough.")
     if n_groups > len(data.y) / 2:
         notes.append(f"Warning: most values of {groups.name} occur once, so this is no better than a random split.")
     if data.has_shared_label:

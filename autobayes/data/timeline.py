@@ -92,7 +92,8 @@ def sorted_samples(samples: Samples, clock: Clock, by: Sequence[str]) -> Samples
     first = (np.diff(times, prepend=np.nan) != 0) | (np.diff(groups, prepend=-1) != 0)
     order = np.lexsort((times, _recordings(times[first], groups[first])[first.cumsum() - 1]))
     columns = {name: rows_of(v, order) if np.shape(v)[:1] == order.shape else v for name, v in samples.columns.items()}
-    return replace(samples, x=rows_of(samples.x, order), columns=columns, index={"row": order + 1})
+    numbers = samples.index.get("row", np.arange(1, len(order) + 1))
+    return replace(samples, x=rows_of(samples.x, order), columns=columns, index={"row": numbers[order]})
 
 
 def clock_of(samples: Samples, name: str) -> Clock:

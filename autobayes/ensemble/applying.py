@@ -1,8 +1,9 @@
 """Apply a saved ensemble to samples from a file or from memory: read them, match their groups, and predict."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from autobayes.data.files import read_file
 from autobayes.data.measurements import rows_of
+from autobayes.data.named import DATASETS, dataset_folder
 from autobayes.data.samples import Samples
 from autobayes.data.splits import Indices
 from autobayes.ensemble.adapting import adapted, require_adaptable, timeline_in
@@ -24,6 +26,28 @@ from autobayes.parsing.labels import UNKNOWN, as_column, places_by
 
 def read_for(manifest: Manifest, path: Path, *by: str | None) -> Samples:
     return read_file(path, [*manifest.targets(*by), *manifest.inputs.text_columns], manifest.inputs)
+
+
+def conformed_keeping(
+    manifest: Manifest, given: Samples, keep: Sequence[str], *by: str | None
+) -> tuple[Samples, dict[str, NDArray[Any]]]:
+    """Also each row's cells in the columns to `keep`. A window has those of its first row."""
+    columns = {name: as_column(values, name, len(given.x)).to_numpy() for name, values in map(given.column, keep)}
+    if manifest.inputs.windowing and given.x.ndim == 2:
+        samples = manifest.conformed(given, *by)
+        rows = samples.index["first_row"] - 1
+    else:
+        samples = manifest.conformed(given, *by, *keep)
+        rows = slice(len(samples.x))  # Only a table's last rows can be left out, as totals.
+    return samples, {name: values[rows] for name, values in columns.items()}
+
+
+def training_samples(manifest: Manifest, run: Path | None, data_dir: Path | None = None) -> Samples | None:
+    """Read again, if they are still where they were, and unchanged."""
+    if dataset := manifest.source.dataset:
+        named, home = DATASETS.get(dataset)(), dataset_folder(dataset, data_dir)
+        return named.load(home, "train") if named.is_present(home) else None
+    return read_for(manifest, file) if run and (file := manifest.source.unchanged_file(run)) else None
 
 
 def check_adaptable(manifest: Manifest, adapt_by: str | None, per: str | None = None) -> None:

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, takewhile
 from typing import Protocol
 
 import numpy as np
@@ -88,7 +88,7 @@ class CrossFit:
         counted: Indices | None = None,
         size: int = SHORTLIST,
     ) -> None:
-        """Of the `learners`, those that are less simple than the first compete only if fitted by the deadline.
+        """Of the `learners`, those that are less simple than the first compete for as long as they are fitted in time.
 
         `counted` are the rows that stacks are fitted to, and `size` is the most trials that one reads.
         """
@@ -101,7 +101,7 @@ class CrossFit:
         self._loss = functools.cache(self._block_loss)
         rivals = learners[1:] if len(self.blocks) > 2 and len(trials) > 1 else ()
         simpler = [r for r in rivals if META_LEARNERS.get(r).priority > META_LEARNERS.get(learners[0]).priority]
-        self.learners = [learners[0], *(r for r in rivals if r in simpler or self._fits_in_time(r, deadline))]
+        self.learners = [learners[0], *takewhile(lambda r: r in simpler or self._fits_in_time(r, deadline), rivals)]
 
     def best(self, without: frozenset[int] = frozenset()) -> Ensemble:
         """With the first learner that no later one clearly beats, in cross-validation over the other blocks."""
@@ -112,12 +112,17 @@ class CrossFit:
                 chosen = rival
         return self.fit(chosen, without)
 
-    def held_out(self, like: "CrossFit | None" = None) -> Predictions:
-        """Each row's prediction from the best ensemble without its block, or one with `like`'s learner."""
+    def by_block(self, like: "CrossFit | None" = None) -> list[Ensemble]:
+        """The best ensemble without each block, or one with `like`'s learner."""
+        withouts = (frozenset({block}) for block in self.blocks)
+        return [self.fit((like or self).best(without).learner, without) for without in withouts]
+
+    def held_out(self, by_block: Sequence[Ensemble] = ()) -> Predictions:
+        """Each row's prediction from its block's ensemble."""
         p = np.empty_like(self.predictions(shortlist(self.trials)[0]))
-        for block in self.blocks:
-            without, rows = frozenset({block}), np.flatnonzero(self.block == block)
-            p[rows] = self.predict(self.fit((like or self).best(without).learner, without), rows)
+        for block, ensemble in enumerate(by_block or self.by_block()):
+            rows = np.flatnonzero(self.block == block)
+            p[rows] = self.predict(ensemble, rows)
         return p
 
     def losses(self, learner: str, without: frozenset[int]) -> list[float]:

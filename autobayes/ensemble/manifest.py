@@ -12,7 +12,7 @@ from autobayes.data.samples import Samples
 from autobayes.data.schema import Schema
 from autobayes.data.source import Source
 from autobayes.data.timeline import has_time, sorted_samples
-from autobayes.evaluation.results import Summary
+from autobayes.evaluation.results import Importance, Provenance, Summary
 from autobayes.groups.saved import GroupSpec, TimePlan
 from autobayes.learners.learner import Recipe
 from autobayes.ood.scorer import OODSpec
@@ -50,6 +50,9 @@ class Manifest(BaseModel, frozen=True):
     summary: Summary
     has_refits: bool = False
     """Whether the models that predict also trained on rows of unknown group."""
+    provenance: Provenance | None = None
+    importance: Importance | None = None
+    """If it was quick to measure."""
 
     @property
     def adapts_without_labels(self) -> bool:

@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from autobayes.data.measurements import channels_first
+from autobayes.ensemble.held_out import HeldOut
 from autobayes.ensemble.manifest import Manifest, Use
 from autobayes.ensemble.stack import Stack
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
+from autobayes.errors import InputError
 from autobayes.features.cache import FeatureCache
 from autobayes.groups.model import GroupModel
 from autobayes.groups.rows import GroupRows, Stacked
 from autobayes.groups.saved import GroupState
 from autobayes.learners.learner import FittedTrial
 from autobayes.ood.scorer import OODScorer
+from autobayes.tasks.objective import Objective
 from autobayes.tensors.hardware import cpu_workers, thread_pool
 from autobayes.tensors.noise import initialising
 from autobayes.tensors.state import shared_tensor
@@ -73,6 +76,26 @@ class Predictor:
     def group(self) -> GroupState:
         return self.weights.group or _NO_GROUP
 
+    def held_out(self, *, per_group: bool = False) -> HeldOut:
+        if not self.sample:
+            raise InputError("This run has no readable sample.safetensors, which holds its held-out predictions.")
+        manifest = self.manifest
+        objective = Objective.of(manifest.task, manifest.summary.estimate.metric)
+        return HeldOut(objective, manifest.training_groups, self.sample, per_group)
+
+    def deciding(self, threshold: float | None, sensitivity: float | None, *, per_group: bool = False) -> "Predictor":
+        """One that calls the positive class from a threshold on, or from that which finds so many held-out ones."""
+        if sensitivity is not None:
+            if threshold is not None:
+                raise InputError("Give a threshold or a sensitivity, not both.")
+            per_group &= self.manifest.summary.of_rows is not None
+            threshold = self.held_out(per_group=per_group).threshold_for(sensitivity)
+        return self if threshold is None else self.noting(task=self.manifest.task.with_threshold(threshold))
+
+    def noting(self, **fields: Any) -> "Predictor":
+        """The same models, with other fields of the manifest."""
+        return replace(self, manifest=self.manifest.model_copy(update=fields))
+
     def encode(self, x: Any) -> Tensor:
         """From measurements as users give them."""
         return shared_tensor(self.manifest.inputs.encode(x))
@@ -92,14 +115,11 @@ class Predictor:
 
     def of_encoded(self, rows: Tensor, fold: int | None = None) -> NDArray[np.float32]:
         """The same for encoded rows, or else one fold's row-wise answers."""
+        one = None if fold is None else self.ensembles["rowwise"].fold(fold)
 
         @torch.no_grad()
         def answer(stretch: Tensor) -> Tensor:
-            return (
-                self.forward(stretch)
-                if fold is None
-                else self.ensembles["rowwise"].predict(FeatureCache(stretch), {})[fold]
-            )
+            return self.forward(stretch) if one is None else one.predict(FeatureCache(stretch), {})[0]
 
         if len(stretches := self.stretches(rows)) == 1:
             return answer(rows).numpy()

@@ -4,6 +4,7 @@ from torch import Tensor
 
 from autobayes.ensemble.manifest import Use
 from autobayes.ensemble.probe import Probe
+from autobayes.ensemble.record import Record
 from autobayes.groups.saved import GroupPrior, GroupState
 from autobayes.ood.scorer import OODSample, OODState
 from autobayes.tensors.state import Saved, State
@@ -23,12 +24,14 @@ class EnsembleWeights(Saved, frozen=True):
 
 
 class RunSample(Saved, frozen=True):
-    """What other detectors and the report need, and prediction does not."""
+    """What other detectors, the report and the table of held-out predictions need, and prediction does not."""
 
     trial: Tensor
     """Whose activations these are."""
     ood: OODSample
     predictions: Tensor
-    """The row-wise ensemble's, for every scored row."""
+    """The row-wise ensemble's, of held-out rows."""
     labels: Tensor
     units: Tensor
+    """Both of every row of the data or, without a `record`, of every prediction."""
+    record: Record | None = None

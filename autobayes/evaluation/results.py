@@ -6,8 +6,10 @@ from typing import Literal
 from pydantic import BaseModel, computed_field
 
 from autobayes.named_scores import NamedScores
+from autobayes.plugin import Value
 
 Interval = tuple[float, float]
+InputFinding = Literal["matters", "matters, and tells the group", "tells the group", "only tells the group", ""]
 
 
 class Score(BaseModel, frozen=True):
@@ -28,6 +30,15 @@ class GroupScore(NamedScores, frozen=True):
         return {self.metric: self.score}
 
 
+class ClassScores(BaseModel, frozen=True):
+    """One class against the rest. Its sensitivity is its recall."""
+
+    label: Value
+    rows: int
+    groups: int
+    scores: dict[str, Score]
+
+
 class Estimate(NamedScores, frozen=True):
     """Intervals are at 95%, and take groups rather than rows as the independent units."""
 
@@ -40,6 +51,10 @@ class Estimate(NamedScores, frozen=True):
     worst_group: GroupScore | None
     group_range: Interval | None
     """Where the headline score of one new group lies, nine times in ten."""
+    classes: tuple[ClassScores, ...] = ()
+    positive: Value | None = None
+    """Of two classes, the one that sensitivity, specificity, precision and average precision speak of."""
+    threshold: float | None = None
 
     def by_name(self) -> Mapping[str, float | None]:
         guesses = {f"guessing_{name}": score.guessing for name, score in self.scores.items()}
@@ -182,3 +197,37 @@ class Evaluation(Estimate, frozen=True):
     per: str | None = None
     """The column whose groups were each decided once, and count as its rows."""
     notes: tuple[str, ...] = ()
+
+
+class Provenance(BaseModel, frozen=True):
+    """What a methods section needs, beyond the summary."""
+
+    seed: int
+    budget: float
+    space: str
+    refitted_folds: int
+    """Folds of the estimate that only the ensemble's members were fitted to."""
+    searched_rows: int
+    """By which trials and stacks were judged."""
+    meta_learners: tuple[str, ...]
+    versions: dict[str, str]
+
+
+class InputImportance(BaseModel, frozen=True):
+    name: str
+    kind: Literal["column", "channel", "band"]
+    importance: float
+    """How much worse the score gets when its values are swapped with those of other rows."""
+    interval: Interval | None
+    tells_group: float | None
+    """The share of its variance, beyond the label's, that lies between groups."""
+    finding: InputFinding
+
+
+class Importance(BaseModel, frozen=True):
+    """On held-out rows, the greatest first."""
+
+    metric: str
+    rows: int
+    shuffles: int
+    inputs: tuple[InputImportance, ...]

@@ -36,10 +36,18 @@ class Stacked:
     def predict(self, rows: FeatureCache, summaries: Summaries) -> Tensor:
         """(folds, rows, columns)."""
         known = {trial: self.members[trial].predict(rows, summaries.get(trial, NO_GROUP)) for trial in self.trials}
-        like = next(iter(known.values()))
-        unread = torch.full_like(like, 1 / like.shape[-1])
-        inputs = torch.stack([unread if trial is None else known[trial] for trial in self.slots], 2)
-        return torch.unflatten(self.stack(inputs.flatten(0, 1)), 0, (like.shape[0], -1))
+        return stacked(known, self.slots, self.stack)
+
+    def fold(self, number: int) -> "Stacked":
+        return Stacked({trial: self.members[trial].fold(number) for trial in self.trials}, self.slots, self.stack)
+
+
+def stacked(known: Mapping[int, Tensor], slots: Sequence[int | None], stack: Callable[[Tensor], Tensor]) -> Tensor:
+    """From the (folds, rows, columns) predictions of the trials that the stack reads."""
+    like = next(iter(known.values()))
+    unread = torch.full_like(like, 1 / like.shape[-1])
+    inputs = torch.stack([unread if trial is None else known[trial] for trial in slots], 2)
+    return torch.unflatten(stack(inputs.flatten(0, 1)), 0, (like.shape[0], -1))
 
 
 class GroupRows(NamedTuple):

@@ -43,6 +43,7 @@ class Fitting:
     limit: float = math.inf
     """For work that is of no use unless it is finished."""
     must_finish: bool = False
+    most_steps: int | None = None
     stop: threading.Event = field(default_factory=threading.Event)
     device: str = "cpu"
     labels: NDArray[Any] | None = None
@@ -73,7 +74,7 @@ class Fitting:
     @contextmanager
     def schedule(self, training: Training) -> Iterator[Schedule]:
         """For one run of the trainer, which is given up if it has time for too few of its steps."""
-        planned = training.steps
+        planned = min(training.steps, self.most_steps or training.steps)
         spare = self.predicted_rows / training.batch_size / 2  # Predicting a row costs about half as much.
         yield (schedule := Schedule(planned, self.deadline, spare, _FEWEST_STEPS * self.must_finish, self.stop))
         self.record.steps.append(schedule.taken)

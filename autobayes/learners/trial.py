@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from autobayes.data.folds import Fold
 from autobayes.data.rows import Rows
 from autobayes.data.splits import UNKNOWN_GROUP, Indices, Split
 from autobayes.features.cache import FeatureCache
@@ -37,6 +38,9 @@ class TrialStatistics(Settings, frozen=True):
     diverged: int
     starved: bool = False
     """Whether it was kept only as the search's one hope, with too few steps to say anything of its settings."""
+    seconds_a_fold: float = 0
+    seconds_a_row: float = 0
+    """To fit one fold's models, and for them to predict one row."""
 
 
 class TrialWeights(Saved, frozen=True):
@@ -69,21 +73,10 @@ def run_trial(
     cache: FeatureCache | None = None,
 ) -> Outcome:
     """Fit every fold on the device that holds `rows`, and predict the rows that it holds out. `cache` is of `rows`."""
-    fitting = Fitting(
-        seed,
-        limit=time.monotonic() + budget.total,
-        must_finish=budget.must_finish,
-        stop=stop or threading.Event(),
-        device=str(rows.device),
-    )
-    rows = rows.reading(recipe.preprocessing.of_search(cache or cache_of(rows), fitting.pace()))
+    rows, fitting = _begun(rows, recipe, seed, budget, stop, cache)
     learner, folds, few = recipe.build(rows.task), range(split.n_folds), min(_MONITORED_ROWS, rows.sample_size)
     watch = _learning_curve(rows, sample_of(split.rows[split.held_out(0)], few, seed), fitting.record, budget.floors)
-    fitting = replace(
-        fitting,
-        deadline=min(time.monotonic() + budget.training, fitting.limit),
-        predicted_rows=(len(split.rows) + 2 * few) / len(folds),
-    )
+    fitting, start = replace(fitting, predicted_rows=(len(split.rows) + 2 * few) / len(folds)), time.monotonic()
 
     # Rows of unknown group could inflate the score, so they train only refits, which ship but are not scored.
     refits = bool((split.fold == UNKNOWN_GROUP).any()) and not recipe.preprocessing.is_adaptive
@@ -91,7 +84,9 @@ def run_trial(
     state = learner.fit_folds(rows, pools, replace(fitting.share(1 / (1 + refits)), watch=watch))
     models = learner.load_folds(state, len(folds))
     watch(models.fold(0))
+    fitted = time.monotonic()
     predictions, curve = held_out_predictions(models, rows, split), tuple(fitting.record.curve)
+    predicted = time.monotonic()
     weights = TrialWeights(shipped=_on_cpu(state))
     if refits:
         refitted = learner.fit_folds(rows, [split.training_rows(fold, refit=True) for fold in folds], fitting)
@@ -104,21 +99,64 @@ def run_trial(
         parameters=models.size,
         diverged=fitting.record.diverged,
         starved=fitting.record.starved,
+        seconds_a_fold=(fitted - start) / len(folds),
+        seconds_a_row=(predicted - fitted) / len(split.rows),
     )
     return Outcome(weights, predictions, measurements)
+
+
+def run_refit(
+    rows: Rows,
+    split: Split,
+    recipe: Recipe,
+    folds: Sequence[Fold],
+    *,
+    steps: int,
+    seed: int,
+    budget: TimeBudget,
+    stop: threading.Event | None = None,
+    cache: FeatureCache | None = None,
+) -> list[NDArray[np.float32]]:
+    """Fit a finished trial to other folds, for the `steps` that it took, and predict the rows that each holds out."""
+    (rows, fitting), learner = _begun(rows, recipe, seed, budget, stop, cache), recipe.build(rows.task)
+    state = learner.fit_folds(rows, list(map(split.training_rows_of, folds)), replace(fitting, most_steps=steps))
+    models = learner.load_folds(state, len(folds))
+    return [predictions_of(models.fold(i), rows, fold.held) for i, fold in enumerate(folds)]
+
+
+def _begun(
+    rows: Rows, recipe: Recipe, seed: int, budget: TimeBudget, stop: threading.Event | None, cache: FeatureCache | None
+) -> tuple[Rows, Fitting]:
+    """The rows after their preprocessing, from whose end the time for training counts."""
+    fitting = Fitting(
+        seed,
+        limit=time.monotonic() + budget.total,
+        must_finish=budget.must_finish,
+        stop=stop or threading.Event(),
+        device=str(rows.device),
+    )
+    rows = rows.reading(recipe.preprocessing.of_search(cache or cache_of(rows), fitting.pace()))
+    return rows, replace(fitting, deadline=min(time.monotonic() + budget.training, fitting.limit))
 
 
 def cache_of(rows: Rows) -> FeatureCache:
     return FeatureCache(rows.source, rows.group)
 
 
-@torch.no_grad()
 def held_out_predictions(models: FoldModels, rows: Rows, split: Split) -> NDArray[np.float32]:
     predictions = np.empty((len(split.rows), rows.task.head.width), np.float32)
     for fold in range(split.n_folds):
-        own, places = models.fold(fold), split.held_out(fold)
-        for chunk in filter(len, np.array_split(places, 1 + len(places) * rows.cells // _CELLS_AT_ONCE)):
-            predictions[chunk] = own.predict(rows.take(split.rows[chunk]).x)[0].cpu().numpy()
+        places = split.held_out(fold)
+        predictions[places] = predictions_of(models.fold(fold), rows, split.rows[places])
+    return predictions
+
+
+@torch.no_grad()
+def predictions_of(models: FoldModels, rows: Rows, places: Indices) -> NDArray[np.float32]:
+    """By one fold's models."""
+    predictions = np.empty((len(places), rows.task.head.width), np.float32)
+    for chunk in filter(len, np.array_split(np.arange(len(places)), 1 + len(places) * rows.cells // _CELLS_AT_ONCE)):
+        predictions[chunk] = models.predict(rows.take(places[chunk]).x)[0].cpu().numpy()
     if not np.isfinite(predictions).all():
         raise Diverged("the predictions are not finite")
     return predictions

@@ -1,10 +1,12 @@
 """Give a search's ensemble its detector. No unusual rows are needed, or seen."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from autobayes.data.rows import Rows
 from autobayes.data.splits import UNKNOWN_GROUP, Indices, Split
@@ -15,11 +17,12 @@ from autobayes.ood.detectors import Chain
 from autobayes.ood.fitted import FittedDetector, FoldActivations, other_opinions
 from autobayes.ood.scorer import OODSample, OODSpec, OODState
 from autobayes.tasks.metric import Predictions
+from autobayes.tensors.hardware import cpu_workers, thread_pool
 from autobayes.tensors.noise import sample_of
 from autobayes.tensors.state import State
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 3000, 200, 2**23
-_FEWEST_HELD_OUT = 20
+_FEWEST_HELD_OUT, _ROWS_AT_ONCE = 20, 2**13
 
 
 @dataclass(frozen=True)
@@ -34,14 +37,18 @@ class Scored:
 
 
 def fit_ood(
-    rows: Rows, split: Split, chain: Chain, members: Mapping[int, Scored], held_out: Predictions
-) -> tuple[OODSpec, OODState, OODSample]:
-    """`members` come in order of their weight, and `held_out` are the ensemble's predictions."""
+    rows: Rows, cache: FeatureCache, split: Split, chain: Chain, members: Mapping[int, Scored], held_out: Predictions
+) -> tuple[OODSpec, OODState, OODSample, Tensor]:
+    """`members` come in order of their weight, and `held_out` are the ensemble's predictions.
+
+    Last comes the score of every row that a fold holds out, by that fold's detector.
+    """
     layered = (t for t, member in members.items() if member.trial.models.tap(0, rows.task).has_hidden_layer)
     tapped = members[number := next(layered, next(iter(members)))]
     scored, chosen = _sampled(rows, split)
-    sample, folds = rows.take(chosen), []
-    x = tapped.trial.preprocessing.apply(FeatureCache(sample.x))
+    read = rows.reading(tapped.trial.preprocessing.of_search(cache))
+    sample, folds = read.take(chosen), []
+    x = sample.x
     for fold in range(split.n_folds):
         tap, trained = ActivationReader(tapped.trial.models, fold, rows.task), split.fold[chosen] != fold
         held = ~trained & (np.arange(len(chosen)) < len(scored))
@@ -68,7 +75,34 @@ def fit_ood(
         strata=rows.stratum[of_first],
         groups=rows.group[of_first],
     )
-    return spec, state, kept
+    rest = [other.trial for other in members.values() if other is not tapped]
+    return spec, state, kept, _held_out_scores(read, cache, split, fitted, tapped.trial, rest)
+
+
+def _held_out_scores(
+    read: Rows,
+    cache: FeatureCache,
+    split: Split,
+    fitted: FittedDetector,
+    tapped: FittedTrial,
+    rest: Sequence[FittedTrial],
+) -> Tensor:
+    scores, at_once = torch.full((len(split.fold),), torch.nan), max(1, min(_ROWS_AT_ONCE, _MOST_CELLS // read.cells))
+
+    def opinions(fold: int, x: Tensor, places: Tensor) -> Tensor:
+        theirs = [other.fold(fold).predict(cache.part(places))[0] for other in rest]
+        return other_opinions(tapped.models.fold(fold).opinions(x)[0], theirs)
+
+    @torch.no_grad()
+    def score(fold: int) -> None:
+        tap = ActivationReader(tapped.models, fold, read.task)
+        for places in torch.from_numpy(split.searched[fold].held).split(at_once):
+            activations = replace(tap(x := read.take(places).x), others=partial(opinions, fold, x, places))
+            scores[places] = fitted.chain.score(activations, fitted.states[fold])
+
+    with thread_pool(min(split.n_folds, cpu_workers())) as threads:
+        list(threads.map(score, range(split.n_folds)))
+    return scores
 
 
 def _sampled(rows: Rows, split: Split) -> tuple[Indices, Indices]:

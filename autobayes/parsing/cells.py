@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -94,3 +94,8 @@ def find_column(name: str, names: Iterable[str]) -> str | None:
     if len(matches) > 1:
         raise InputError(f"{len(matches)} columns are named {name!r}. Rename all but one.")
     return matches[0] if matches else None
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """For a user's column in a table of ours."""
+    return free_name(f"{name}_", taken) if name in taken else name

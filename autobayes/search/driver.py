@@ -6,17 +6,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.rows import Rows
 from autobayes.data.source import Source
+from autobayes.data.splits import FOLDS, owners
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.probe import ChangedCode
 from autobayes.errors import InputError, printable
+from autobayes.features.cache import FeatureCache
 from autobayes.learners.choices import DataProfile
-from autobayes.search.assemble import assemble
+from autobayes.learners.trial import cache_of
+from autobayes.search.assemble import Seconds, assemble
 from autobayes.search.executor import InProcess
 from autobayes.search.ledger import Ledger
 from autobayes.search.plan import SearchPlan, make_plan
@@ -25,6 +29,7 @@ from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.rounds import Executor, SearchContext
 from autobayes.search.sampler import Alternating
 from autobayes.search.settings import SearchSettings
+from autobayes.search.study import Study
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from autobayes.store.migrations.tensors import is_same_data
@@ -57,14 +62,14 @@ def search(
     started = time.monotonic() if started is None else started
     settings = settings.model_copy(update={"adapt": True}) if data.timeline else settings
     rows, shapes = Rows.of(data)
-    plan = make_plan(data, shapes, settings, members)
-    split, identity = plan.split, dict(plan.identity)
-    earlier_data = folder.identity().get("data") if folder.manifest.exists() else None
+    resumed = folder.identity() if folder.manifest.exists() else {}
+    plan = make_plan(data, shapes, settings, members, resumed)
+    split, identity, earlier_data, cache = plan.split, dict(plan.identity), resumed.get("data"), cache_of(rows)
     if earlier_data and earlier_data != identity["data"] and is_same_data(data, earlier_data):
         identity["data"] = earlier_data
 
     stop = threading.Event()
-    with _executor(settings, stop) as executor, folder.claim(identity), _stop_on_signals(stop):
+    with _executor(settings, stop, cache) as executor, folder.claim(identity), _stop_on_signals(stop):
         log = partial(_log, folder)
         earlier_ensemble = _saved(folder) if folder.ensemble.exists() else None
 
@@ -75,36 +80,45 @@ def search(
             if on_trial:
                 on_trial(trial)
 
+        def tell(note: str) -> None:
+            log(note)
+            if on_note:
+                on_note(note)
+
         ledger = Ledger(TrialStore(folder.database), data, split, settings, started, announce)
         log(
             f"{len(data.y)} rows of shape {shapes.row}, to predict {data.task.description}; "
             f"{plan.strategy.name} on {split.description}"
         )
         for note in plan.notes:
-            log(note)
-            if on_note:
-                on_note(note)
+            tell(note)
         if earlier := len(ledger.trials):
             log(f"Resuming after {earlier} trials")
         stacking, adapting = min(0.03 * settings.budget, 20), min(0.25 * settings.budget, 40) * settings.adapt
         lags = min(0.1 * settings.budget, 5) if data.timeline else 0
         closing = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
-        run = SearchContext(
-            settings, rows, split, ledger, executor, stop, settings.budget - stacking - adapting - lags - closing
-        )
+        importance = min(0.02 * settings.budget, 2)
+        episodes = adapting * max(1, split.n_blocks / FOLDS)
+        end = settings.budget - stacking - episodes - lags - closing - importance * (data.schema.modality == "table")
+        run = SearchContext(settings, rows, split, ledger, executor, stop, end, cache)
+        study = Study.of(ledger, owners(data, settings.split))
+        run = replace(run, owed=partial(study.owed, run))
         profile = DataProfile.of(data, shapes, executor.gpu_bytes)
         _train(run, plan, profile)
         if all(trial.adaptive for trial in ledger.finished()):
             if stop.is_set():
                 raise KeyboardInterrupt
             raise InputError(f"Every trial failed. The last ended with {ledger.trials[-1].error} (see {folder.log})")
-        if len(ledger.trials) == earlier and earlier_ensemble and _is_complete(earlier_ensemble, ledger):
+        if len(ledger.trials) == earlier and earlier_ensemble and _is_complete(earlier_ensemble, ledger, data):
             log("Nothing is left to do. A larger --budget extends the search.")
             return earlier_ensemble
         # A repeatable run must not depend on how fast meta-learners happen to be fitted.
         left = run.end + stacking - ledger.elapsed
-        seconds = left if settings.trials else min(stacking, left) / 2
-        predictor = assemble(run, data, plan, seconds, adapting, source or Source())
+        for_stacks = left if settings.trials else min(stacking, left) / 2
+        seconds = Seconds(for_stacks, run.end + stacking, adapting, importance)
+        predictor = assemble(run, data, plan, study, seconds, source or Source())
+        for note in predictor.manifest.summary.notes[len(plan.notes) :]:
+            tell(note)
         folder.save_predictor(predictor)
         log(f"Saved the ensemble in {folder.path}")
     return predictor
@@ -120,17 +134,21 @@ def _saved(folder: RunFolder) -> Predictor | None:
         return None
 
 
-def _is_complete(predictor: Predictor, ledger: Ledger) -> bool:
+def _is_complete(predictor: Predictor, ledger: Ledger, data: Dataset) -> bool:
     finished = sum(trial.status == "finished" for trial in ledger.trials)
     summary = predictor.manifest.summary
     lacks_episodes = summary.adapted is not None and not summary.adapted.curve
-    return predictor.sample is not None and summary.trials == finished and not lacks_episodes
+    is_recorded = predictor.sample is not None and predictor.sample.record is not None
+    is_as_asked = summary.validation == ledger.split.description and predictor.manifest.task == data.task
+    return is_recorded and is_as_asked and summary.trials == finished and not lacks_episodes
 
 
 @contextmanager
-def _executor(settings: SearchSettings, stop: threading.Event) -> Iterator[Executor]:
+def _executor(settings: SearchSettings, stop: threading.Event, cache: FeatureCache) -> Iterator[Executor]:
     if settings.ray is None:
-        yield InProcess(settings.device, settings.gpus_per_trial, stop, in_order=settings.trials is not None)
+        yield InProcess(
+            settings.device, settings.gpus_per_trial, stop, in_order=settings.trials is not None, cache=cache
+        )
         return
     with ray_session(settings.ray):
         from autobayes.search.ray_executor import OnRay

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -11,9 +12,11 @@ import torch
 from autobayes.data.rows import Rows
 from autobayes.data.splits import Split
 from autobayes.errors import Fault
-from autobayes.learners.trial import Outcome, cache_of, run_trial
+from autobayes.features.cache import FeatureCache
+from autobayes.learners.trial import Outcome, cache_of, run_refit, run_trial
 from autobayes.search.candidates import Candidate
 from autobayes.store.records import Stage
+from autobayes.tasks.metric import Predictions
 from autobayes.tensors.hardware import cpu_workers, find_devices, thread_pool
 from autobayes.training.schedule import Cancelled, GivenUp, Starved, TimeBudget
 
@@ -26,6 +29,26 @@ class Job:
     seed: int
     budget: TimeBudget
 
+    def run(self, bench: "Workbench", stop: threading.Event | None) -> "Result":
+        rows, recipe = bench.rows, self.candidate.recipe
+        split = bench.split.shuffled(rows.labelled) if self.stage == "random" else bench.split
+        return Result(
+            0, run_trial(rows, split, recipe, seed=self.seed, budget=self.budget, stop=stop, cache=bench.cache)
+        )
+
+
+@dataclass(frozen=True)
+class Refit(Job):
+    """A finished trial, on some of the folds of the estimate."""
+
+    folds: tuple[int, ...]
+    steps: int
+
+    def run(self, bench: "Workbench", stop: threading.Event | None) -> "Result":
+        what = bench.rows, bench.split, self.candidate.recipe, [bench.split.study[i] for i in self.folds]
+        found = run_refit(*what, steps=self.steps, seed=self.seed, budget=self.budget, stop=stop, cache=bench.cache)
+        return Result(0, refitted=found)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -36,6 +59,7 @@ class Result:
     starved: bool = False
     traceback: str = ""
     worker: str = ""
+    refitted: Sequence[Predictions] = ()
 
     @classmethod
     def failed(cls, seconds: float, fault: Fault) -> "Result":
@@ -52,36 +76,44 @@ class JobSource(Protocol):
 class Workbench:
     """The data on one device, with its cached features."""
 
-    def __init__(self, rows: Rows, split: Split, device: str) -> None:
+    def __init__(self, rows: Rows, split: Split, device: str, cache: FeatureCache | None = None) -> None:
+        """`cache` is the driver's, which serves where it is of these rows and on this device."""
         self.rows, self.split = rows.to(device), split
-        self.cache = cache_of(self.rows)
+        self.cache = cache if cache and cache.source is rows.source and device == "cpu" else cache_of(self.rows)
 
     def attempt(self, job: Job, stop: threading.Event | None = None) -> Result:
         """Run a job. Whatever goes wrong in it fails that trial alone."""
         start = time.monotonic()
         try:
-            recipe, limits = job.candidate.recipe, job.budget
             if fault := job.candidate.fault:
                 return Result.failed(0, fault)
-            split = self.split.shuffled(self.rows.labelled) if job.stage == "random" else self.split
-            outcome = run_trial(self.rows, split, recipe, seed=job.seed, budget=limits, stop=stop, cache=self.cache)
+            result = job.run(self, stop)
         except Cancelled:
             raise
         except GivenUp as error:
             return Result(time.monotonic() - start, error=str(error), stopped=True, starved=isinstance(error, Starved))
         except Exception as error:
             return Result.failed(time.monotonic() - start, Fault.of(error))
-        return Result(time.monotonic() - start, outcome)
+        return replace(result, seconds=time.monotonic() - start)
 
 
 class InProcess:
     """Trials in threads. torch releases the interpreter's lock in kernels, and the data is never copied."""
 
     stops_weak_trials = False
+    starting_seconds = 0.0
 
-    def __init__(self, device: str, gpus_per_trial: float, stop: threading.Event, *, in_order: bool) -> None:
+    def __init__(
+        self,
+        device: str,
+        gpus_per_trial: float,
+        stop: threading.Event,
+        *,
+        in_order: bool,
+        cache: FeatureCache | None = None,
+    ) -> None:
         """With `in_order`, results are handed over in the order of their jobs, which makes a run repeatable."""
-        self.stop, self.in_order = stop, in_order
+        self.stop, self.in_order, self.cache = stop, in_order, cache
         self.devices, self.gpu_bytes = find_devices(device), 0
         if self.devices == ["cpu"]:
             self.devices *= cpu_workers()
@@ -94,7 +126,7 @@ class InProcess:
     def run(self, rows: Rows, split: Split, source: JobSource, most: int | None = None) -> None:
         """Run the source's jobs until it has no more, `most` at a time."""
         free = self.devices[:most]
-        benches = {device: Workbench(rows, split, device) for device in set(free)}
+        benches = {device: Workbench(rows, split, device, self.cache) for device in set(free)}
         running: dict[Future[Result], tuple[Job, str]] = {}
         with thread_pool(len(free)) as pool:
             try:

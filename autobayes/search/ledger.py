@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from autobayes.data.dataset import Dataset
-from autobayes.data.splits import Indices, Split
+from autobayes.data.splits import Split
 from autobayes.ensemble.crossfit import shortlist
 from autobayes.errors import InputError
 from autobayes.evaluation.results import RandomSplitGap
@@ -63,6 +63,10 @@ class Ledger:
     def finished(self, stage: Stage = "full") -> list[Trial]:
         return [trial for trial in self.at(stage) if trial.status == "finished"]
 
+    def rowwise(self) -> list[Trial]:
+        """The finished trials that need no other rows of a group."""
+        return [trial for trial in self.finished() if not trial.adaptive]
+
     def record(self, job: Job, result: Result) -> Trial:
         candidate, outcome = job.candidate, result.outcome
         trial = Trial(
@@ -96,7 +100,7 @@ class Ledger:
                 "block_losses": self.objective.block_losses(*counted),
                 "measurements": outcome.measurements.model_dump(mode="json"),
             }
-            trial = trial.model_copy(update=found | self._scores(*counted))
+            trial = trial.model_copy(update=found | self._scores(*counted[:2]))
             tensors["predictions"] = packed({"predictions": torch.tensor(p, dtype=self.objective.task.storage)})
             if job.stage == "full":
                 contenders.append(trial)
@@ -118,8 +122,8 @@ class Ledger:
             self._repeats.append(trial)
         return trial
 
-    def _scores(self, y: Labels, p: Predictions, block: Indices | None = None) -> dict[str, Any]:
-        scores, metrics = self.objective.trial_scores(y, p, block), [each.metric for each in self.objective.of_trials]
+    def _scores(self, y: Labels, p: Predictions) -> dict[str, Any]:
+        scores, metrics = self.objective.trial_scores(y, p), [each.metric for each in self.objective.of_trials]
         shown = {metric.title: metric.text(scores[metric.name], like=1) for metric in metrics}
         return {"scores": scores, "shown": shown, "score": scores[self.objective.metric.name]}
 

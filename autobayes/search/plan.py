@@ -1,12 +1,13 @@
 """All that can be settled, or refused, before a search touches its folder."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from autobayes.data.dataset import Dataset
 from autobayes.data.rows import Shapes
-from autobayes.data.splits import Split
+from autobayes.data.splits import FOLDS, Split
 from autobayes.ensemble.stack import META_LEARNERS
 from autobayes.errors import InputError, listing
 from autobayes.graphs.group_nodes import GROUP_NODES
@@ -38,7 +39,10 @@ class SearchPlan:
     """What a search must find unchanged in order to resume."""
 
 
-def make_plan(data: Dataset, shapes: Shapes, settings: SearchSettings, members: Any = ()) -> SearchPlan:
+def make_plan(
+    data: Dataset, shapes: Shapes, settings: SearchSettings, members: Any = (), earlier: Mapping[str, Any] = {}
+) -> SearchPlan:
+    """`earlier` is the identity of the search that is resumed."""
     space = load_space(settings.space)
     space = space if settings.latents is None else space.model_copy(update={"latents": settings.latents})
     metric, own = Objective.of(data.task, settings.metric).metric, own_models(members, data.task, data.schema.rate)
@@ -46,6 +50,8 @@ def make_plan(data: Dataset, shapes: Shapes, settings: SearchSettings, members: 
     meta_learners.sort(key=lambda name: name != data.task.meta_learner)
     strategy = choose_strategy(data, settings)
     split = strategy.split(data, settings)
+    if earlier and "folds" not in earlier:
+        split = _as_always(data, settings, strategy)
     if settings.adapt and not (data.nuisances and NODES.get(data.nuisances[0].node_type).discrete):
         raise InputError("Adapting, and so --time, needs groups to adapt to. Name their column with --nuisance.")
     ResolvedSpace(space, DataProfile.of(data, shapes), own=own)
@@ -53,6 +59,11 @@ def make_plan(data: Dataset, shapes: Shapes, settings: SearchSettings, members: 
     described = space.model_dump_json(exclude={"group_graphs"} if space.group_graphs == "all" else None)
     identity |= {
         "metric": metric.name,
+        "folds": data.folds.checksum
+        if data.folds
+        else split.n_folds
+        if split.study[0].searched == 0
+        else settings.folds,
         "members": [model.key for model in own],
         "search space": "checksum " + hashlib.sha256(described.encode()).hexdigest()[:16],
     }
@@ -66,7 +77,7 @@ def make_plan(data: Dataset, shapes: Shapes, settings: SearchSettings, members: 
 
 def _group_designs(space: Space, data: Dataset, split: Split) -> list[GroupDesign]:
     """A plugin that does not serve the task leaves its link to the moments, which need no model of the label."""
-    shared = split.repeats is not None
+    shared = split.draws is not None
     designs = list(group_designs([] if shared else searched_nodes(), shared_label=shared, lags=bool(data.timeline)))
     if space.group_graphs != "all":
         listed = [parse_group_design(text) for text in space.group_graphs]
@@ -92,3 +103,10 @@ def _meta_learners(space: Space, task: Task) -> tuple[list[str], list[str]]:
     if listed := [name for name in space.meta_learners if META_LEARNERS.get(name).serves(type(task))]:
         return sorted(listed, key=lambda name: -META_LEARNERS.get(name).priority), []
     return serving, [f"None of the space's meta-learners serves {task.name()}, so these compete: {listing(serving)}."]
+
+
+def _as_always(data: Dataset, settings: SearchSettings, strategy: Strategy) -> Split:
+    """The split of a run that does not record its folds."""
+    if data.folds or settings.folds not in (None, FOLDS):
+        raise InputError(f"That folder holds a search with {FOLDS} folds. Choose another place (--out).")
+    return strategy.split(data, settings.model_copy(update={"folds": FOLDS}))

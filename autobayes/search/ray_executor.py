@@ -41,6 +41,7 @@ _TUNE_SETTINGS = {
 
 class OnRay:
     stops_weak_trials = True
+    starting_seconds = 10.0
 
     def __init__(self, device: str, gpus_per_trial: float, stop: threading.Event) -> None:
         self.device, self.stop = device, stop

@@ -9,6 +9,7 @@ import numpy as np
 
 from autobayes.data.rows import Rows
 from autobayes.data.splits import Split
+from autobayes.features.cache import FeatureCache
 from autobayes.search.candidates import Candidate
 from autobayes.search.executor import Job, JobSource, Result
 from autobayes.search.ledger import Ledger
@@ -26,6 +27,8 @@ class Executor(Protocol):
     gpu_bytes: int
     """The memory that one trial has on its GPU, or 0."""
     stops_weak_trials: bool
+    starting_seconds: float
+    """That its workers take to start, in each call of `run`."""
 
     def run(self, rows: Rows, split: Split, source: JobSource, most: int | None = None) -> None: ...
 
@@ -42,6 +45,9 @@ class SearchContext:
     stop: threading.Event
     end: float
     """The elapsed time by which training must be over."""
+    cache: FeatureCache
+    owed: Callable[[], float] = lambda: 0.0
+    """The seconds before `end` that the estimate needs, as far as the trials so far show."""
 
 
 @dataclass
@@ -63,7 +69,8 @@ class Round:
 
     def next(self) -> Job | None:
         ledger, settings = self.run.ledger, self.run.settings
-        left = self.until - ledger.elapsed
+        until = min(self.until, self.run.end - self.run.owed())
+        left = until - ledger.elapsed
         if self._repeat and left > 0 and not self.run.stop.is_set():
             repeat, self._repeat = self._repeat, None
             return replace(repeat, budget=TimeBudget(repeat.budget.training, left))
@@ -83,7 +90,7 @@ class Round:
         number, ledger.next_id = ledger.next_id, ledger.next_id + 1
         self._running.add(number)
         seed = int(np.random.SeedSequence([settings.seed, number]).generate_state(1)[0])
-        budget = TimeBudget(self.longest(candidate), self.until - ledger.elapsed, is_first, self._floors(candidate))
+        budget = TimeBudget(self.longest(candidate), until - ledger.elapsed, is_first, self._floors(candidate))
         job = Job(number, self.stage, candidate, seed, budget)
         if ledger.wants_repeat and self.stage == "full" and candidate.is_baseline:
             ledger.wants_repeat, self._repeat = False, replace(job, id=-1, stage="random")

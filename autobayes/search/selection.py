@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from autobayes.ensemble.crossfit import SHORTLIST, CrossFit, Ensemble
-from autobayes.evaluation.estimate import gain, with_fallback
+from autobayes.ensemble.crossfit import SHORTLIST, CrossFit, Ensemble, shortlist
+from autobayes.evaluation.estimate import fallback_blocks, gain
 from autobayes.evaluation.results import Gain, MemberSummary
 from autobayes.search.ledger import Ledger
 from autobayes.store.records import Trial
@@ -21,6 +21,8 @@ class Selected:
     fit: CrossFit
     held_out: Predictions
     """For the scored rows, with every choice made without their block."""
+    by_block: Sequence[Ensemble]
+    """The ensembles that gave those predictions."""
     over_model_a: Gain | None
 
 
@@ -45,19 +47,21 @@ def cross_fitter(ledger: Ledger, meta_learners: Sequence[str], size: int = SHORT
     return cross_fit
 
 
-def select_rowwise(ledger: Ledger, cross_fit: CrossFitter, deadline: float) -> Selected:
-    pool, split = [trial for trial in ledger.finished() if not trial.adaptive], ledger.split
-    fit = cross_fit(pool, deadline)
-    held_out = fit.held_out()
-    if not 0 < len(plain := [trial for trial in pool if trial.baseline]) < len(pool):
-        return Selected(pool, fit, held_out, None)
-    of_a = cross_fit(plain, 0).held_out(like=fit)
-    over_a = gain(ledger.objective, ledger.y, held_out, of_a, split.unit, split.block)
-    if over_a.gain < 0:
-        held_out = with_fallback(ledger.objective, ledger.y, held_out, of_a, split.unit, split.block)
-    if over_a.verdict == "hurt" and (shippable := [trial for trial in plain if ledger.has_weights(trial.id)]):
-        pool, fit = shippable, cross_fit(shippable, 0)
-    return Selected(pool, fit, held_out, over_a)
+def select_rowwise(ledger: Ledger, pool: Sequence[Trial], cross_fit: CrossFitter, deadline: float) -> Selected:
+    split, fit, over_a = ledger.split, cross_fit(pool, deadline), None
+    by_block = fit.by_block()
+    if 0 < len(plain := [trial for trial in pool if trial.baseline]) < len(pool):
+        of_a = cross_fit(plain, 0).by_block(like=fit)
+        compared = ledger.objective, ledger.y, fit.held_out(by_block), fit.held_out(of_a), split.unit
+        over_a = gain(*compared)
+        for block in fallback_blocks(*compared, split.block) if over_a.gain < 0 else ():
+            by_block[block] = of_a[block]
+        if over_a.verdict == "hurt" and any(ledger.has_weights(trial.id) for trial in plain):
+            pool, fit = plain, cross_fit(plain, 0)
+    held_out = fit.held_out(by_block)
+    if not all(map(ledger.has_weights, shortlist(fit.trials))):
+        fit = cross_fit(pool := [trial for trial in pool if ledger.has_weights(trial.id)], 0)
+    return Selected(pool, fit, held_out, by_block, over_a)
 
 
 def members_of(ensemble: Ensemble, ledger: Ledger) -> tuple[MemberSummary, ...]:

@@ -1,10 +1,12 @@
 """The options of a search."""
 
 import re
-from typing import Literal
+from numbers import Integral, Number
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
+from autobayes.errors import InputError
 from autobayes.settings import Settings
 from autobayes.tasks.metric import find_metric
 
@@ -21,6 +23,9 @@ class SearchSettings(Settings, frozen=True):
     metric: str | None = None
     """By default, the task's headline metric."""
     split: Literal["group", "random"] = "group"
+    folds: Annotated[int, Field(ge=2)] | Literal["all"] | None = None
+    """The user's own are part of the data."""
+    repeats: int = Field(default=1, ge=1)
     adapt: bool = False
     device: str = "auto"
     gpus_per_trial: float = Field(default=1.0, ge=1 / 64, le=1)
@@ -40,3 +45,14 @@ class SearchSettings(Settings, frozen=True):
     @classmethod
     def _metric(cls, name: str | None) -> str | None:
         return name and find_metric(name).name
+
+
+def count_or_own(folds: Any) -> tuple[Any, Any]:
+    """The option `folds` as a setting, or else as the user's own: a column or a splitter."""
+    if isinstance(folds, str) and re.fullmatch(r"-?\d+|all", word := folds.strip().lower()):
+        folds = word if word == "all" else int(word)
+    elif not (folds is None or isinstance(folds, Number)):
+        return None, folds
+    if isinstance(folds, Number) and not (isinstance(folds, Integral) and int(folds) >= 2):
+        raise InputError(f"The folds are a whole number of at least 2, 'all', or a column; got {folds}.")
+    return folds, None

@@ -44,7 +44,7 @@ class CrossValidation(Strategy):
         return True
 
     def split(self, data: Dataset, settings: SearchSettings) -> Split:
-        return make_split(data, settings.split, settings.seed)
+        return make_split(data, settings.split, settings.seed, settings.folds, settings.repeats)
 
     def train(self, run: SearchContext, sampler: Alternating) -> None:
         budget, promised = run.settings.budget, sum(each.resolved.promised for each in sampler.samplers.values())
@@ -64,7 +64,8 @@ class Screening(CrossValidation):
 
     @classmethod
     def suits(cls, data: Dataset, settings: SearchSettings) -> bool:
-        if data.schema.modality != "image" or data.x.size <= _LARGE_IMAGE_SET:
+        asks_for_folds = data.folds or settings.folds or settings.repeats > 1
+        if asks_for_folds or data.schema.modality != "image" or data.x.size <= _LARGE_IMAGE_SET:
             return False
         owner = owners(data, settings.split)[data.labelled]
         return len(np.unique(owner[owner != UNKNOWN])) >= 2 * FOLDS

@@ -1,42 +1,39 @@
 """What a finished search has to say."""
 
+import platform
 from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path
 
 from autobayes.data.dataset import Dataset
-from autobayes.data.splits import Indices
+from autobayes.ensemble.held_out import HeldOut
 from autobayes.errors import listing
-from autobayes.evaluation.estimate import estimate, gain
-from autobayes.evaluation.results import Adaptation, Estimate, Gain, OwnModelResult, Summary
+from autobayes.evaluation.estimate import gain
+from autobayes.evaluation.results import Adaptation, Gain, OwnModelResult, Provenance, Summary
 from autobayes.learners.own.members import OwnModel
-from autobayes.search.groups.shared_label import pooled
 from autobayes.search.plan import SearchPlan
 from autobayes.search.rounds import SearchContext
 from autobayes.search.selection import Selected, members_of
 from autobayes.search.space import Space
+from autobayes.search.study import Study
 from autobayes.store.records import Trial, ranked
 from autobayes.tasks.metric import Predictions
 
 
 def summarise(
-    run: SearchContext, data: Dataset, plan: SearchPlan, rowwise: Selected, adapted: Adaptation | None
+    run: SearchContext,
+    data: Dataset,
+    plan: SearchPlan,
+    rowwise: Selected,
+    held_out: HeldOut,
+    adapted: Adaptation | None,
 ) -> Summary:
     ledger, split, groups = run.ledger, run.split, next(iter(data.nuisances), None)
     levels, ensemble = groups.levels if groups else (), rowwise.fit.best()
     finished = [trial for trial in ledger.trials if trial.status == "finished"]
 
     def gain_over(baseline: Predictions) -> Gain:
-        return gain(ledger.objective, ledger.y, rowwise.held_out, baseline, split.unit, split.block)
-
-    def judged(rows: Indices | slice, p: Predictions) -> tuple[Estimate, Gain]:
-        y, unit, block = ledger.y[rows], split.unit[rows], split.block[rows]
-        return estimate(ledger.objective, y, p, unit, levels, block), gain(
-            ledger.objective, y, p, data.task.guess(y), unit, block
-        )
-
-    (expected, over_guessing), of_rows = judged(slice(None), rowwise.held_out), None
-    if split.repeats is not None:
-        of_rows, (expected, over_guessing) = expected, judged(*pooled(data, split, rowwise.held_out))
-        expected = expected.model_copy(update={"worst_group": None, "group_range": None})
+        return gain(ledger.objective, ledger.y, rowwise.held_out, baseline, split.unit)
 
     def result_of(model: OwnModel) -> OwnModelResult:
         tried = ranked([trial for trial in ledger.trials if model.point.items() <= trial.settings.items()])
@@ -49,15 +46,13 @@ def summarise(
 
     return Summary(
         task=data.task.name(),
-        estimate=expected,
-        of_rows=of_rows,
-        over_guessing=over_guessing,
+        **held_out.verdicts(),
         over_model_a=rowwise.over_model_a,
         flattery=ledger.random_split_gap(),
         adapted=adapted,
         own_models=tuple(map(result_of, plan.own)),
         nuisance=groups.name if groups else None,
-        validation=split.description,
+        validation=plan.split.description,
         unseen_groups=groups is not None and run.settings.split == "group" and len(levels) <= len(data.y) / 2,
         best_graph=ranked(list(rowwise.pool))[0].graph,
         meta_learner=ensemble.learner,
@@ -67,6 +62,19 @@ def summarise(
         graphs=len({trial.graph for trial in finished}),
         seconds=ledger.elapsed,
         notes=plan.notes + _untried(plan.space, finished),
+    )
+
+
+def provenance(run: SearchContext, plan: SearchPlan, study: Study) -> Provenance:
+    versions = {name: metadata.version(name) for name in ("autobayes", "torch", "scikit-learn", "optuna", "numpy")}
+    return Provenance(
+        seed=run.settings.seed,
+        budget=run.settings.budget,
+        space=Path(run.settings.space).name,
+        refitted_folds=study.refits,
+        searched_rows=len(run.split.rows),
+        meta_learners=tuple(plan.meta_learners),
+        versions=versions | {"Python": platform.python_version()},
     )
 
 

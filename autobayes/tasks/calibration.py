@@ -17,6 +17,11 @@ class Calibration(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
 
+    @property
+    def method(self) -> str:
+        """What it does, to end a sentence of the report's methods."""
+        return ""
+
     @staticmethod
     def admitted(predictions: Tensor) -> Tensor:
         """Members' predictions as a meta-learner gets them."""

@@ -19,6 +19,8 @@ Predictions = NDArray[np.floating[Any]]
 """(rows, columns). The first columns are the label's expected embedding, such as class probabilities or a mean."""
 Selection = NDArray[np.bool_] | NDArray[np.int64] | slice
 Statistic = Callable[[Selection], float]
+Shares = Callable[[Selection], tuple[NDArray[Any], NDArray[Any]]]
+"""Of any of the rows: for each class, how many of them a score counts, and out of how many."""
 
 
 class Metric(Plugin, ABC):
@@ -31,6 +33,8 @@ class Metric(Plugin, ABC):
     digits: ClassVar[str] = "#.4g"
     is_aim: ClassVar[bool] = True
     """Whether a search can aim at it. Otherwise it is only reported."""
+    by_fold: ClassVar[bool] = False
+    """Whether it compares rows only within their fold, and so is reported only where there are folds."""
 
     @abstractmethod
     def score(self, y: Labels, p: Predictions) -> float:
@@ -40,9 +44,17 @@ class Metric(Plugin, ABC):
         """What ranks trials within one fold: at least 0, and less for the better."""
         return 1 - self.score(y, p) if self.greater_is_better else self.score(y, p)
 
-    def statistic(self, y: Labels, p: Predictions, block: NDArray[np.int64] | None = None) -> Statistic:
-        """The score of any of the rows, where each `block` of them was answered by a model of its own."""
+    def statistic(self, y: Labels, p: Predictions, fold: NDArray[np.int64] | None = None) -> Statistic:
+        """The score of any of the rows, where each `fold` of them was answered by a model of its own."""
         return lambda rows: self.score(y[rows], p[rows])
+
+    def shares(self, y: Labels, p: Predictions) -> Shares:
+        """For a metric that is also reported for each class."""
+        raise NotImplementedError
+
+    def basis(self, y: Labels, p: Predictions) -> NDArray[np.bool_]:
+        """The rows that the score is a share of. Its interval is never narrower than so many allow."""
+        return np.ones(len(y), bool)
 
     @property
     def name(self) -> str:

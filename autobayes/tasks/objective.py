@@ -7,7 +7,7 @@ import numpy as np
 
 from autobayes.errors import InputError
 from autobayes.parsing.labels import Codes
-from autobayes.tasks.metric import METRICS, Labels, Metric, Predictions, Statistic, find_metric
+from autobayes.tasks.metric import METRICS, Labels, Metric, Predictions, Statistic
 from autobayes.tasks.task import Task
 
 
@@ -19,7 +19,7 @@ class Objective:
     @classmethod
     def of(cls, task: Task, metric: str | None = None) -> "Objective":
         """By default, with the task's headline metric."""
-        found = find_metric(metric or task.metrics[0])
+        found = task.metric(metric or task.metrics[0])
         aims = [name for name, plugin in METRICS.serving(type(task)).items() if plugin.is_aim]
         if found.name not in aims:
             raise InputError(f"A search for {task.name()} cannot aim at {found.name}. Use one of: {', '.join(aims)}.")
@@ -28,28 +28,28 @@ class Objective:
     @cached_property
     def reported(self) -> list["Objective"]:
         """Under each metric that an estimate reports, the headline first."""
-        names = dict.fromkeys([*self.task.metrics, self.metric.name])
-        return [Objective(self.task, METRICS.get(name)()) for name in names]
+        names = dict.fromkeys([*self.task.reported, self.metric.name])
+        return [Objective(self.task, self.task.metric(name)) for name in names]
 
     @property
     def headline(self) -> "Objective":
         return self.reported[0]
 
-    def statistic(self, y: Labels, p: Predictions, block: Codes | None = None) -> Statistic:
-        return self.metric.statistic(*self.task.decoded(y, p), block)
+    def statistic(self, y: Labels, p: Predictions) -> Statistic:
+        return self.metric.statistic(*self.task.decoded(y, p))
 
-    def score(self, y: Labels, p: Predictions, block: Codes | None = None) -> float:
-        return self.statistic(y, p, block)(slice(None))
+    def score(self, y: Labels, p: Predictions) -> float:
+        return self.statistic(y, p)(slice(None))
 
     @property
     def of_trials(self) -> list["Objective"]:
         """The headline and the aim, by which each trial is scored."""
         return list({o.metric.name: o for o in (self.headline, self)}.values())
 
-    def trial_scores(self, y: Labels, p: Predictions, block: Codes | None = None) -> dict[str, float | None]:
+    def trial_scores(self, y: Labels, p: Predictions) -> dict[str, float | None]:
         """None where one is undefined."""
         decided = self.task.decided(self.metric, y, p)
-        scores = {o.metric.name: o.score(y, decided, block) for o in self.of_trials}
+        scores = {o.metric.name: o.score(y, decided) for o in self.of_trials}
         return {name: None if np.isnan(value) else value for name, value in scores.items()}
 
     def error(self, y: Labels, p: Predictions) -> float:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, PlainSerializer
 from torch import Tensor
 
+from autobayes.errors import InputError
 from autobayes.graphs.nodes import NODES
 from autobayes.parsing.labels import Codes, LabelColumn, quantile_bins
 from autobayes.plugin import Plugin
@@ -18,7 +19,7 @@ from autobayes.settings import Settings
 from autobayes.tasks.calibration import Calibration
 from autobayes.tasks.chain import Chain
 from autobayes.tasks.head import Head
-from autobayes.tasks.metric import Labels, Metric, Predictions
+from autobayes.tasks.metric import Labels, Metric, Predictions, find_metric
 
 if TYPE_CHECKING:
     from autobayes.figures import Chart
@@ -36,6 +37,8 @@ class Task(Settings, Plugin, ABC, frozen=True):
     """The node type of Y in every graph."""
     metrics: ClassVar[tuple[str, ...]]
     """Those that every estimate reports. The first is the headline, and the default aim of a search."""
+    class_metrics: ClassVar[tuple[str, ...]] = ()
+    """Those that it also reports for each stratum of the label."""
     head_type: ClassVar[type[Head]] = Head
     calibration_type: ClassVar[type[Calibration]] = Calibration
     chain_type: ClassVar[type[Chain]] = Chain
@@ -120,6 +123,10 @@ class Task(Settings, Plugin, ABC, frozen=True):
         """Of a file of predictions."""
         return {"prediction": self.values(self.point(p))}
 
+    def answers(self, p: Predictions) -> dict[str, NDArray[Any]]:
+        """The same for a data frame, which can hold the user's own values."""
+        return self.columns(p) | {"prediction": self.values(self.point(p))}
+
     def outputs(self, p: Tensor) -> dict[str, Tensor]:
         """Of an exported model."""
         return {"prediction": p[:, 0]}
@@ -162,6 +169,38 @@ class Task(Settings, Plugin, ABC, frozen=True):
         """Raise InputError for labels that a model cannot be calibrated with."""
 
     # Judging predictions.
+
+    @property
+    def reported(self) -> tuple[str, ...]:
+        """The metrics of an estimate, where these labels call for more than `metrics`."""
+        return self.metrics
+
+    @property
+    def group_metrics(self) -> tuple[str, ...]:
+        """Those of the report's table of groups."""
+        return self.metrics
+
+    def metric(self, name: str) -> Metric:
+        """Ready to score this task's predictions."""
+        return find_metric(name)
+
+    @property
+    def decision(self) -> dict[str, Any]:
+        """The `positive` class and the `threshold` of an estimate, where there are any."""
+        return {}
+
+    def with_positive(self, name: object) -> Self:
+        """With this class as the one that is to be found."""
+        raise InputError(f"A positive class, a threshold and a sensitivity need two classes, not {self.description}.")
+
+    def with_threshold(self, threshold: float) -> Self:
+        """One that calls a row positive from this probability on."""
+        return self.with_positive(None)
+
+    def threshold_for(self, sensitivity: float, y: Labels, p: Predictions) -> float:
+        """The highest threshold that finds this share of the positive rows, in as few digits as take in no more."""
+        self.with_positive(None)
+        raise NotImplementedError
 
     def guess(self, y: Labels) -> Predictions:
         """The best answer that is the same for every row."""

@@ -1,61 +1,104 @@
-"""Scores of class probabilities."""
+"""Scores of decisions among classes, and the log loss."""
 
 import math
+from abc import abstractmethod
 
 import numpy as np
 
-from autobayes import ClassMetric, Labels, Predictions, Statistic
+from autobayes import ClassMetric, Labels, Predictions, Shares, Statistic
 
 
 class Accuracy(ClassMetric):
     title = "accuracy"
 
     def score(self, y: Labels, p: Predictions) -> float:
-        return float((p.argmax(1) == y).mean())
+        return self.statistic(y, p)(slice(None))
 
-    def statistic(self, y: Labels, p: Predictions, block: Labels | None = None) -> Statistic:
-        is_right = p.argmax(1) == y
+    def statistic(self, y: Labels, p: Predictions, fold: Labels | None = None) -> Statistic:
+        is_right = self.decide(p) == y
         return lambda rows: float(is_right[rows].mean())
 
 
-class BalancedAccuracy(ClassMetric):
-    title = "balanced accuracy"
-    balanced, prior_powers = True, (1.0,)
+class _ShareOfRows(ClassMetric):
+    """For each class against the rest. It is the positive class's or, without one, the mean over those that occur."""
+
+    @staticmethod
+    @abstractmethod
+    def fraction(hits: Labels, true: Labels, called: Labels, rows: int) -> tuple[Labels, Labels]:
+        """The numerator and the denominator, from each class's right calls, its rows, and all its calls."""
+
+    def shares(self, y: Labels, p: Predictions) -> Shares:
+        size, called = p.shape[1], self.decide(p)
+        hit = np.where(called == y, y, size)
+
+        def of(rows: Labels | slice) -> tuple[Labels, Labels]:
+            hits, true, calls = (np.bincount(codes[rows], minlength=size)[:size] for codes in (hit, y, called))
+            return self.fraction(hits, true, calls, true.sum())
+
+        return of
 
     def score(self, y: Labels, p: Predictions) -> float:
-        from sklearn.metrics import recall_score
+        return self.statistic(y, p)(slice(None))
 
-        return float(recall_score(y, p.argmax(1), labels=np.unique(y), average="macro"))
+    def statistic(self, y: Labels, p: Predictions, fold: Labels | None = None) -> Statistic:
+        shares = self.shares(y, p)
+
+        def of(rows: Labels | slice) -> float:
+            part, whole = shares(rows)
+            if self.positive is not None:
+                return float(part[self.positive] / whole[self.positive]) if whole[self.positive] else math.nan
+            occurs = np.bincount(y[rows], minlength=len(whole)) > 0
+            return float((part / whole.clip(1))[occurs].mean())
+
+        return of
+
+    def basis(self, y: Labels, p: Predictions) -> Labels:
+        if self.positive is None:
+            return super().basis(y, p)
+        true, called = y == self.positive, self.decide(p) == self.positive
+        return self.fraction((true & called) * 1, true * 1, called * 1, 1)[1] > 0
 
 
-class MacroF1(ClassMetric):
+class Sensitivity(_ShareOfRows):
+    title = "sensitivity"
+    is_aim, has_positive = False, True
+
+    @staticmethod
+    def fraction(hits: Labels, true: Labels, called: Labels, rows: int) -> tuple[Labels, Labels]:
+        return hits, true
+
+
+class Specificity(_ShareOfRows):
+    title = "specificity"
+    is_aim, has_positive = False, True
+
+    @staticmethod
+    def fraction(hits: Labels, true: Labels, called: Labels, rows: int) -> tuple[Labels, Labels]:
+        return rows - true - called + hits, rows - true
+
+
+class Precision(_ShareOfRows):
+    title = "precision"
+    is_aim, has_positive = False, True
+
+    @staticmethod
+    def fraction(hits: Labels, true: Labels, called: Labels, rows: int) -> tuple[Labels, Labels]:
+        return hits, called
+
+
+class BalancedAccuracy(Sensitivity):
+    title = "balanced accuracy"
+    is_aim, has_positive = True, False
+    balanced, prior_powers = True, (1.0,)
+
+
+class MacroF1(_ShareOfRows):
     title = "macro F1"
     balanced, prior_powers = True, (0.5, 0.0, 0.25, 0.75, 1.0)
 
-    def score(self, y: Labels, p: Predictions) -> float:
-        from sklearn.metrics import f1_score
-
-        return float(f1_score(y, p.argmax(1), labels=np.unique(y), average="macro"))
-
-
-class AUROC(ClassMetric):
-    title = "AUROC"
-    balanced = True
-
-    def score(self, y: Labels, p: Predictions) -> float:
-        return _auroc(y, p)
-
-    def statistic(self, y: Labels, p: Predictions, block: Labels | None = None) -> Statistic:
-        """Rows are ranked within their block, unless most blocks have one class only.
-
-        The blocks' scales differ, and against the grain: the model that was calibrated without the hardest groups
-        is the surest of them.
-        """
-        if block is not None:
-            classes = np.bincount(np.unique(block * p.shape[1] + y) // p.shape[1])
-            if (classes[block] > 1).mean() > 0.5:
-                return lambda rows: _auroc(y[rows], p[rows], block[rows])
-        return super().statistic(y, p)
+    @staticmethod
+    def fraction(hits: Labels, true: Labels, called: Labels, rows: int) -> tuple[Labels, Labels]:
+        return 2 * hits, true + called
 
 
 class LogLoss(ClassMetric):
@@ -63,20 +106,4 @@ class LogLoss(ClassMetric):
     greater_is_better, bounds, digits = False, (0, math.inf), ".3f"
 
     def score(self, y: Labels, p: Predictions) -> float:
-        return float(-np.log(p[np.arange(len(y)), y].clip(1e-7)).mean())
-
-
-def _auroc(y: Labels, p: Predictions, block: Labels | None = None) -> float:
-    """The mean over the classes of the share of pairs, of one of its rows and another, that are ranked rightly.
-
-    NaN when only one class occurs.
-    """
-    from scipy.stats import rankdata
-
-    right, pairs = np.zeros((2, p.shape[1]))
-    for rows in [slice(None)] if block is None else (block == b for b in np.unique(block)):
-        labels, own = y[rows], np.bincount(y[rows], minlength=p.shape[1])
-        ranks = rankdata(p[rows], axis=0)[np.arange(len(labels)), labels]
-        right += np.bincount(labels, ranks, len(own)) - own * (own + 1) / 2
-        pairs += own * (len(labels) - own)
-    return float(np.mean(right[pairs > 0] / pairs[pairs > 0])) if pairs.any() else np.nan
+        return float(-np.log(p[np.arange(len(y)), y].clip(1e-7), dtype=np.float64).mean())

@@ -95,7 +95,7 @@ def _validated(
     patience = (deadline - time.monotonic()) / math.ceil(split.n_blocks / cpu_workers())
     nodes = nodes_of(contenders.blueprints, contenders.lags.styles)
     # A label that belongs to the group is the answer itself, and the group has no mix to skew.
-    played = [each for each in scenarios(task) if split.repeats is None or each.kind == "unlabelled"]
+    played = [each for each in scenarios(task) if split.draws is None or each.kind == "unlabelled"]
     cache, scored = FeatureCache(run.rows.take(pool.rows).x), functools.cache(run.ledger.scored)
 
     def features(fold: int) -> Tensor | None:

@@ -24,7 +24,7 @@ def _expectation(
     support: int,
 ) -> Expectation:
     pool, rows = results.pool, np.concatenate(scored)
-    scores = (results.objective.score(pool.y[rows], q.numpy(), pool.block[rows]) for q in (p, pool.rowwise[rows]))
+    scores = (results.objective.score(pool.y[rows], q.numpy()) for q in (p, pool.rowwise[rows]))
     ours, rowwise = (None if np.isnan(score) else score for score in scores)
     groups = len(np.unique(pool.unit[rows]))
     return Expectation(scenario=name, kind=kind, rows=support, groups=groups, score=ours, rowwise=rowwise)
@@ -55,7 +55,7 @@ def adapted_estimate(results: Results, mixed: Sequence[Tensor], *, is_used: bool
     pool, whole = results.pool, results.scenarios[ALL_ROWS.name]
     rows, p = np.concatenate([results.played[e].scored for e in whole]), torch.cat([mixed[e] for e in whole]).numpy()
     y, unit, block = pool.y[rows], pool.unit[rows], pool.block[rows]
-    over_rowwise = gain(results.objective, y, p, pool.rowwise[rows].numpy(), unit, block)
+    over_rowwise = gain(results.objective, y, p, pool.rowwise[rows].numpy(), unit)
     if over_rowwise.verdict == "did not matter" and over_rowwise.gain > 0 and is_used:
         over_rowwise = over_rowwise.model_copy(update={"verdict": "probably helped"})
     return estimate(results.objective, y, p, unit, pool.data.nuisances[0].levels, block), over_rowwise

@@ -1,6 +1,7 @@
 """Class probabilities: from logits, under a class prior, and calibrated."""
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -30,6 +31,15 @@ class ClassMetric(Metric):
     """Whether each class counts the same, however rare."""
     prior_powers: ClassVar[tuple[float, ...]] = (0.0,)
     """Predictions are divided by the class prior to the best of these powers, to move the decisions."""
+    ranks: ClassVar[bool] = False
+    """Whether it only ranks the rows. No temperature is fitted for it, which would put each fold on its own scale."""
+    has_positive: ClassVar[bool] = False
+    """Whether, of two classes, it scores the positive one alone."""
+
+    positive: int | None = None
+    """That class's code, which the task sets."""
+    decide: Callable[[Predictions], Labels] = staticmethod(lambda p: p.argmax(1))
+    """Each row's predicted class. The task sets it, so that it heeds a threshold."""
 
 
 def as_class_metric(metric: Metric) -> type[ClassMetric]:
@@ -104,6 +114,12 @@ class TemperatureScaling(Calibration):
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("shift", torch.zeros(width))
 
+    @property
+    def method(self) -> str:
+        return "its probabilities were calibrated by temperature scaling (Guo et al. 2017)" * bool(
+            self.temperature != 1
+        )
+
     @staticmethod
     def admitted(predictions: Tensor) -> Tensor:
         return predictions.clamp(min=FLOOR)
@@ -127,8 +143,9 @@ class TemperatureScaling(Calibration):
             # One imagined row pulls towards 1, so that a few perfect rows do not make the stack certain.
             return loss + log_temperature**2 / len(y)
 
-        found = minimize_scalar(log_loss, bounds=(-1.5, 3.0), method="bounded", options={"xatol": 0.01})
-        self.temperature.fill_(math.exp(found.x))
+        if not as_class_metric(metric).ranks:
+            found = minimize_scalar(log_loss, bounds=(-1.5, 3.0), method="bounded", options={"xatol": 0.01})
+            self.temperature.fill_(math.exp(found.x))
         prior, power = class_prior(y, outputs.shape[1]), powers[0]
         if len(powers) > 1:
             p = self(outputs).numpy()

@@ -1,5 +1,6 @@
 """Classification."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -19,6 +20,7 @@ from autobayes.tasks.classification.markov import MarkovChain
 from autobayes.tasks.classification.probabilities import (
     FLOOR,
     ClassHead,
+    ClassMetric,
     TemperatureScaling,
     as_class_metric,
     brier,
@@ -36,12 +38,17 @@ _MANY_NUMBERS, _MOST_FRACTIONS = 20, 50
 _LOPSIDED, _RARE = 0.85, 20
 _TEMPERATURES = (0.4, 0.65, 1.0, 1.6, 2.5, 4.0)
 _DIRECTIONS = 3
+_ABSENCE = re.compile(
+    r"(?i)no|none|(no|not|non)[ _-].*|non(target|event).*|false|neg(ative)?|absent|benign|"
+    r"healthy.*|normal|controls?|ctrl|hc|rest|baseline|unaffected|survived"
+)
 _AS_A_NUMBER = "To predict it as a number, give --task regression (AutoBayesRegressor)."
 
 
 class Classification(Task, frozen=True):
     node = "categorical"
     metrics = ("accuracy",)
+    class_metrics = ("sensitivity", "specificity", "precision")
     head_type = ClassHead
     calibration_type = TemperatureScaling
     chain_type = MarkovChain
@@ -53,6 +60,9 @@ class Classification(Task, frozen=True):
 
     classes: tuple[Value, ...]
     """In the user's own values."""
+    chosen_positive: int | None = None
+    threshold: float | None = None
+    """The probability of the positive class from which it is predicted. By default the likelier class is."""
 
     @classmethod
     def recognises(cls, column: LabelColumn) -> bool:
@@ -142,7 +152,9 @@ class Classification(Task, frozen=True):
         return y, np.pad(p, ((0, 0), (0, strangers))) if strangers > 0 else p
 
     def point(self, p: Predictions) -> Labels:
-        return np.asarray(p.argmax(1))
+        if self.threshold is None or self.positive is None:
+            return np.asarray(p.argmax(1))
+        return np.where(p[:, self.positive] >= p.dtype.type(self.threshold), self.positive, 1 - self.positive)
 
     def values(self, y: Labels) -> NDArray[Any]:
         return np.asarray(np.array(self.classes)[y])
@@ -154,14 +166,15 @@ class Classification(Task, frozen=True):
     def columns(self, p: Predictions) -> dict[str, NDArray[Any]]:
         written = np.array([str(value) for value in self.classes], object)
         each = {f"p_{value}": column for value, column in zip(self.classes, p.T, strict=True)}
-        return {"prediction": written[self.point(p)], "confidence": p.max(1)} | each
+        point = self.point(p)
+        return {"prediction": written[point], "confidence": p[np.arange(len(p)), point]} | each
 
     def outputs(self, p: Tensor) -> dict[str, Tensor]:
         return {"probabilities": p}
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"labels": self.classes}
+        return {"labels": self.classes} | ({} if self.threshold is None else self.decision)
 
     def from_estimator(self, estimator: Any, x: Any) -> Predictions:
         """Margins, and even bare decisions, serve as probabilities, since the stack calibrates them."""
@@ -196,6 +209,58 @@ class Classification(Task, frozen=True):
                 f"{listing(self.classes)}. Use those spellings and their letter case, empty the cells, "
                 "or search again with rows of the new class."
             )
+
+    @property
+    def positive(self) -> int | None:
+        """Of two classes, the later one in order, unless its name says that it is the absence of the other."""
+        if self.size != 2 or self.chosen_positive is not None:
+            return self.chosen_positive
+        first, second = (bool(_ABSENCE.fullmatch(text_of(value))) for value in self.classes)
+        return int(first or not second)
+
+    @property
+    def reported(self) -> tuple[str, ...]:
+        of_positive = self.class_metrics * (self.size == 2)
+        return (*self.metrics, "balanced_accuracy", *of_positive, "auroc", "auroc_within_folds", "average_precision")
+
+    @property
+    def group_metrics(self) -> tuple[str, ...]:
+        return *self.metrics, *(("sensitivity", "specificity", "auroc") if self.size == 2 else ["balanced_accuracy"])
+
+    def metric(self, name: str) -> Metric:
+        if isinstance(metric := super().metric(name), ClassMetric):
+            metric.decide, metric.positive = self.point, self.positive if metric.has_positive else None
+        return metric
+
+    @property
+    def decision(self) -> dict[str, Any]:
+        return {} if self.positive is None else {"positive": self.classes[self.positive], "threshold": self.threshold}
+
+    def with_positive(self, name: object) -> Self:
+        if self.size != 2:
+            return super().with_positive(name)
+        if (place := places_among([text_of(name)], [text_of(value) for value in self.classes])[0]) < 0:
+            raise InputError(f"The positive class {name!r} is not one of the classes: {listing(self.classes)}.")
+        return self.model_copy(update={"chosen_positive": int(place)})
+
+    def with_threshold(self, threshold: float) -> Self:
+        if self.positive is None:
+            return super().with_threshold(threshold)
+        if not 0 <= threshold <= 1:
+            raise InputError(f"A threshold is a probability from 0 to 1, such as 0.3; got {threshold:g}.")
+        return self.model_copy(update={"threshold": threshold})
+
+    def threshold_for(self, sensitivity: float, y: Labels, p: Predictions) -> float:
+        if self.positive is None:
+            return super().threshold_for(sensitivity, y, p)
+        if not 0 < sensitivity <= 1:
+            raise InputError(f"A sensitivity is a share from 0 to 1, such as 0.9; got {sensitivity:g}.")
+        if not len(scores := np.sort(p[y == self.positive, self.positive])):
+            raise InputError(f"No held-out row is of the class {self.classes[self.positive]!r}.")
+        least, each = float(scores[-max(1, math.ceil(sensitivity * len(scores) - 1e-9))]), p[:, self.positive]
+        below = each[each < least].max(initial=-1)
+        rounded = (math.floor(least * 10**digits) / 10**digits for digits in range(3, 50))
+        return next((threshold for threshold in rounded if each.dtype.type(threshold) > below), least)
 
     def guess(self, y: Labels) -> Predictions:
         """Each class's share, and so the commonest class."""
@@ -243,7 +308,7 @@ class Classification(Task, frozen=True):
     def charts(self, y: Labels, p: Predictions) -> Iterable["Chart"]:
         from autobayes.tasks.classification.charts import charts
 
-        return charts(y, p, self.classes)
+        return charts(y, p, self.point(p), self.classes, self.positive)
 
 
 def _classes(column: "pd.Series[Any]", texts: list[str], *, from_text: bool) -> tuple[Value, ...]:

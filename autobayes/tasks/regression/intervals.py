@@ -40,6 +40,10 @@ class ConformalIntervals(Calibration):
         for name, shape in {"line": (2,), "usual": (2,), "limits": (2, 2), "weights": (2,), "reach": (3,)}.items():
             self.register_buffer(name, torch.zeros(shape))
 
+    @property
+    def method(self) -> str:
+        return "its 90% prediction intervals were calibrated by conformal inference (Lei et al. 2018)"
+
     def fit(self, outputs: Tensor, y: Labels, unit: Codes, objective: Objective) -> None:
         self.line[:] = torch.tensor(_best_line(outputs[:, 0].numpy(), y, objective))
         errors = torch.from_numpy(y).float() - self._mean(outputs)
