@@ -46,3 +46,5 @@ class Chart:
     title: str
     caption: str
     draw: Callable[[Axes], None]
+    dots: int | None = None
+    """For one that is nothing but dots. With too few, the report leaves it out."""

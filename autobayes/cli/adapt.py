@@ -1,6 +1,5 @@
 """`autobayes adapt`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -44,9 +43,7 @@ def adapt(
         has_labels = not unlabelled and find_column(manifest.label, samples.names) is not None
         adapted = adapted_to(predictor, samples, labelled=has_labels)
     source = manifest.source.for_copy(folder.path, target.path, samples.files)
-    target.save_copy(
-        folder.identity(), folder.history(), replace(adapted, manifest=manifest.model_copy(update={"source": source}))
-    )
+    target.save_copy(folder.identity(), folder.history(), adapted.noting(source=source))
     rows, labelled = len(samples.x), int(manifest.labels_of(samples)[1].sum()) if has_labels else 0
     notes = [*remarks_on(samples, manifest.inputs), *time_notes(samples, manifest, np.zeros(rows, np.int64))]
     if not (has_labels or unlabelled):

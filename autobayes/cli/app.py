@@ -1,5 +1,7 @@
 """The `autobayes` command."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import metadata
@@ -7,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from autobayes.cli import adapt, catalogue, graphs, ood, search, ship, use
+from autobayes.cli import adapt, catalogue, graphs, ood, search, ship, study, use
 from autobayes.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -16,6 +18,8 @@ for command in (
     adapt.adapt,
     use.predict,
     use.evaluate,
+    study.heldout,
+    study.importance,
     use.leaderboard,
     ood.ood,
     ship.report,
@@ -41,6 +45,7 @@ def root(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Otherwise the interpreter takes most of a second to collect torch's objects.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be beyond the terminal's encoding.
     try:

@@ -16,6 +16,7 @@ from autobayes.errors import InputError, printable
 from autobayes.importing import import_plugins
 
 if TYPE_CHECKING:
+    from autobayes.data.samples import Samples
     from autobayes.ensemble.predictor import Predictor
     from autobayes.store.folder import RunFolder
     from autobayes.store.outputs import Outputs
@@ -29,6 +30,16 @@ AdaptBy = Annotated[
 ]
 Per = Annotated[
     str | None, typer.Option(metavar="COL", help="One decision for each group of this column, from all its rows.")
+]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="P", help="Of two classes, predict the positive one from this probability on.")
+]
+Sensitivity = Annotated[
+    float | None,
+    typer.Option(metavar="SHARE", help="Use the threshold that found this share of the held-out positive rows."),
+]
+TrainingData = Annotated[
+    Path | None, typer.Option("--data", help="The training data, if it has moved.", show_default=False)
 ]
 Plugins = Annotated[
     list[str] | None,
@@ -46,6 +57,13 @@ def open_run(run: Path, plugins: Iterable[str] | None) -> tuple["RunFolder", "Pr
     return folder, predictor, Outputs(predictor.manifest.source, folder.path, tuple(modules))
 
 
+def given_or_training(predictor: "Predictor", run: Path, data: Path | None, data_dir: Path | None) -> "Samples | None":
+    from autobayes.ensemble.applying import read_for, training_samples
+
+    with about(data):
+        return read_for(predictor.manifest, data) if data else training_samples(predictor.manifest, run, data_dir)
+
+
 @contextmanager
 def about(path: Path | None) -> Iterator[None]:
     """Name the file in any complaint about its content."""
@@ -55,6 +73,13 @@ def about(path: Path | None) -> Iterator[None]:
         if path is None or str(path) in str(error):
             raise
         raise InputError(f"{path}: {error}") from None
+
+
+def write_or_print(outputs: "Outputs", out: Path | None, content: bytes) -> None:
+    if out:
+        outputs.write(out, content)
+    else:
+        print(content.decode(), end="")
 
 
 def print_json(value: Any) -> None:

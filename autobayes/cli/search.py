@@ -63,11 +63,26 @@ def search(
     metric: Annotated[
         str | None,
         Option(
-            help="accuracy, balanced_accuracy, macro_f1, auroc or log_loss; for a number, rmse, mae or r2.",
+            help=(
+                "accuracy, balanced_accuracy, macro_f1, auroc, average_precision or log_loss; for a number, rmse, "
+                "mae or r2."
+            ),
             show_default="accuracy, or rmse",
         ),
     ] = None,
     split: Annotated[str, Option(help="Hold out whole groups (group) or rows (random).")] = "group",
+    folds: Annotated[
+        str | None,
+        Option(
+            metavar="N|all|COL",
+            help="So many folds, one for each group, or those of your own column.",
+            show_default="5, or all if groups are fewer than 10",
+        ),
+    ] = None,
+    repeats: Annotated[int, Option(help="Make the estimate from so many different deals of the folds.")] = 1,
+    positive: Annotated[
+        str | None, Option(metavar="CLASS", help="Of two classes, the one that sensitivity and thresholds are for.")
+    ] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     gpus_per_trial: Annotated[float, Option(help="1, or a fraction to share each GPU among trials.")] = 1.0,
     ray: Annotated[str | None, Option(metavar="local|ADDRESS", help="Run the trials on Ray Tune.")] = None,
@@ -89,7 +104,7 @@ def search(
     from autobayes.data.source import Source
     from autobayes.report.text import summary_lines
     from autobayes.search import driver
-    from autobayes.search.settings import SearchSettings
+    from autobayes.search.settings import SearchSettings, count_or_own
     from autobayes.settings import validated
     from autobayes.store.folder import RunFolder
 
@@ -99,7 +114,9 @@ def search(
     modules += import_plugins(homes)
     options = {"budget": budget, "trials": trials, "seed": seed, "space": space, "latents": latents}
     hardware = {"device": device, "gpus_per_trial": gpus_per_trial, "ray": ray}
-    settings = validated(SearchSettings, options | hardware | {"metric": metric, "split": split, "adapt": adapt})
+    count, own_folds = count_or_own(folds)
+    validation = {"metric": metric, "split": split, "folds": count, "repeats": repeats, "adapt": adapt}
+    settings = validated(SearchSettings, options | hardware | validation)
     source = DATASETS.get(dataset)() if dataset else None
     roles = Roles(
         label or (source.label if source else "y"),
@@ -114,6 +131,8 @@ def search(
         task,
         settings.metric,
         time,
+        own_folds,
+        positive,
     )
     home = file or dataset_folder(str(dataset), data_dir)
     with about(file):

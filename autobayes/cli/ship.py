@@ -10,7 +10,8 @@ from autobayes.cli.common import (
     Json,
     Plugins,
     RunPath,
-    about,
+    TrainingData,
+    given_or_training,
     open_run,
     print_json,
     print_table,
@@ -21,17 +22,23 @@ def report(
     run: RunPath,
     out: Annotated[Path | None, Option(help="The HTML file to write.", show_default="RUN/report.html")] = None,
     figures: Annotated[Path | None, Option(metavar="FOLDER", help="Also save each figure here, as SVG.")] = None,
+    tables: Annotated[Path | None, Option(metavar="FOLDER", help="Also save each table here, as CSV.")] = None,
+    data: TrainingData = None,
+    data_dir: DataDir = None,
     plugin: Plugins = None,
 ) -> None:
     """Write one HTML page on the search, which works offline."""
+    from autobayes.ensemble.importance import if_possible
     from autobayes.report.page import build_report
     from autobayes.store.database import TrialStore
 
     folder, predictor, outputs = open_run(run, plugin)
     outputs.check(out := out or folder.path / "report.html", (".html", ".htm"))
+    predictor = if_possible(predictor, lambda: given_or_training(predictor, folder.path, data, data_dir))
     page = build_report(predictor, TrialStore(folder.database).trials(), folder.path.resolve().name)
-    page.save(outputs, out, figures)
-    print(f"Wrote {out}" + (f", and {len(page.pictures)} figures in {figures}" if figures else ""))
+    page.save(outputs.having_read(filter(None, [data])), out, figures, tables)
+    saved = (len(page.pictures), "figures", figures), (len(page.tables), "tables", tables)
+    print(f"Wrote {out}" + "".join(f", and {count} {kind} in {home}" for count, kind, home in saved if home))
 
 
 def export(
@@ -47,22 +54,12 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write one ONNX file from raw input to predictions, once it is shown to give the same answers."""
-    from autobayes.data.named import DATASETS, dataset_folder
-    from autobayes.ensemble.applying import read_for
     from autobayes.export import exporting
     from autobayes.report.text import distillation_lines
 
     folder, predictor, outputs = open_run(run, plugin)
     outputs.check(out := out or folder.path / "model.onnx", (".onnx",))
-    source, samples = predictor.manifest.source, None
-    if data:
-        with about(data):
-            samples = read_for(predictor.manifest, data)
-    elif source.dataset:
-        named, home = DATASETS.get(source.dataset)(), dataset_folder(source.dataset, data_dir)
-        samples = named.load(home, "train") if named.is_present(home) else None
-    elif file := source.unchanged_file(folder.path):
-        samples = read_for(predictor.manifest, file)
+    samples = given_or_training(predictor, folder.path, data, data_dir)
     content, result = exporting.export(predictor, samples, distill=distill)
     outputs.having_read(samples.files if samples else ()).write(out, content)
     if as_json:

@@ -13,10 +13,13 @@ from autobayes.cli.common import (
     Per,
     Plugins,
     RunPath,
+    Sensitivity,
+    Threshold,
     about,
     open_run,
     print_json,
     print_table,
+    write_or_print,
 )
 from autobayes.errors import InputError
 
@@ -25,37 +28,45 @@ def predict(
     run: RunPath,
     file: Annotated[Path, Argument(help="Rows to predict.", show_default=False)],
     out: Annotated[Path | None, Option(help="The CSV file to write.", show_default="standard output")] = None,
+    keep: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column of the file, such as an id, to copy to the output.")
+    ] = None,
     adapt_by: AdaptBy = None,
     per: Per = None,
+    threshold: Threshold = None,
+    sensitivity: Sensitivity = None,
     plugin: Plugins = None,
 ) -> None:
     """Write each row's prediction, its class probabilities or its 90% interval, and how unusual it is."""
     from autobayes.data.conforming import remarks_on
-    from autobayes.ensemble.applying import adaptation_notes, check_adaptable, per_group, predictions, read_for
+    from autobayes.ensemble import applying
     from autobayes.report.predictions import groups_csv, predictions_csv
+    from autobayes.report.text import threshold_text
 
     _, predictor, outputs = open_run(run, plugin)
-    manifest = predictor.manifest
-    check_adaptable(manifest, adapt_by, per)
+    predictor = predictor.deciding(threshold, sensitivity, per_group=bool(per))
+    manifest, keep = predictor.manifest, keep or []
+    applying.check_adaptable(manifest, adapt_by, per)
     with about(file):
-        samples = manifest.conformed(read_for(manifest, file, adapt_by, per), adapt_by, per)
+        given = applying.read_for(manifest, file, adapt_by, per, *keep)
+        samples, kept = applying.conformed_keeping(manifest, given, keep, adapt_by, per)
     outputs = outputs.having_read(samples.files)
     if out:
         outputs.check(out)
     with about(file):
-        p, scores = predictions(predictor, samples, adapt_by), predictor.ood.scores(predictor.encode(samples.x))
-        pooled = per_group(predictor, samples, p, per) if per else None
-    for note in (*adaptation_notes(predictor, samples, adapt_by), *remarks_on(samples, manifest.inputs)):
+        p = applying.predictions(predictor, samples, adapt_by)
+        flags = predictor.ood.scores(predictor.encode(samples.x)), manifest.ood.threshold
+        if per:
+            pooled = applying.per_group(predictor, samples, p, per)
+            p, content = pooled.p, groups_csv(kept, pooled, manifest.task, *flags)
+        else:
+            content = predictions_csv(kept, manifest.task.columns(p) | samples.index, *flags)
+    notes = [*applying.adaptation_notes(predictor, samples, adapt_by), *remarks_on(samples, manifest.inputs)]
+    for note in filter(None, (*notes, threshold_text(**manifest.task.decision))):
         print(note, file=sys.stderr)
-    if pooled:
-        p, content = pooled.p, groups_csv(pooled, manifest.task, scores, manifest.ood.threshold)
-    else:
-        content = predictions_csv(manifest.task.columns(p), scores, manifest.ood.threshold, samples.index)
-    if out is None:
-        print(content.decode(), end="")
-        return
-    outputs.write(out, content)
-    print(f"Wrote {len(p)} predictions to {out}")
+    write_or_print(outputs, out, content)
+    if out:
+        print(f"Wrote {len(p)} predictions to {out}")
 
 
 def evaluate(
@@ -63,6 +74,8 @@ def evaluate(
     file: Annotated[Path | None, Argument(help="Labelled rows.", show_default="the named set's test part")] = None,
     adapt_by: AdaptBy = None,
     per: Per = None,
+    threshold: Threshold = None,
+    sensitivity: Sensitivity = None,
     data_dir: DataDir = None,
     plugin: Plugins = None,
     as_json: Json = False,
@@ -73,7 +86,7 @@ def evaluate(
     from autobayes.ensemble.applying import check_adaptable, read_for
     from autobayes.report.text import evaluation_lines
 
-    _, predictor, _ = open_run(run, plugin)
+    predictor = open_run(run, plugin)[1].deciding(threshold, sensitivity, per_group=bool(per))
     manifest = predictor.manifest
     check_adaptable(manifest, adapt_by, per)
     if file:
@@ -82,7 +95,7 @@ def evaluate(
     elif manifest.source.dataset and (source := DATASETS.get(manifest.source.dataset)).has_test_part:
         samples = source().load(dataset_folder(manifest.source.dataset, data_dir), "test")
     else:
-        raise InputError("This run's data has no test part. Give a FILE of labelled rows.")
+        raise InputError("This run's data has no test part. Give a FILE of labelled rows, or see `autobayes heldout`.")
     with about(file):
         result = scoring.evaluate(predictor, samples, adapt_by, per)
     if as_json:

@@ -20,16 +20,17 @@ from autobayes.data.building import Roles, build_dataset
 from autobayes.data.epochs import as_samples
 from autobayes.data.measurements import Modality
 from autobayes.ensemble.adapting import adapted_to, require_adaptable
-from autobayes.ensemble.applying import per_group
+from autobayes.ensemble.applying import per_group, training_samples
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.streaming import Stream
 from autobayes.errors import InputError
-from autobayes.estimators.inputs import name_of_values, nuisance_columns, with_columns
+from autobayes.estimators.inputs import name_of_values, nuisance_columns, target_rows, with_columns
+from autobayes.evaluation.results import Summary
 from autobayes.parsing.cells import find_column
 from autobayes.parsing.labels import LabelColumn, as_column
 from autobayes.report.text import summary_lines
 from autobayes.search.driver import search
-from autobayes.search.settings import SearchSettings
+from autobayes.search.settings import SearchSettings, count_or_own
 from autobayes.settings import validated
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
@@ -60,6 +61,9 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
     metric : what the search aims at. By default it is the task's first: "accuracy", or "rmse".
     members : your own scikit-learn estimators and torch module classes, to run on the same folds and join the stack.
     split : "group" holds out whole groups of the first nuisance; "random" holds out rows.
+    folds : a number, "all" to leave out one group at a time, the name of a column, or a scikit-learn splitter.
+    repeats : make the estimate from so many different deals of the folds.
+    positive : of two classes, the one that sensitivity, precision and thresholds are for.
     device : "auto", "cpu", "cuda", "cuda:N" or "mps".
     gpus_per_trial : 1, or a fraction to share each GPU among trials.
     ray : "local" or a cluster's address, to run the trials on Ray Tune.
@@ -73,7 +77,11 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
     """
 
     task: ClassVar[str | None] = None
-    __metadata_request__fit = {"nuisance": True, "time": True}
+    predictor_: Predictor
+    summary_: Summary
+    __metadata_request__fit = dict.fromkeys(
+        ("nuisance", "time", "subjects", "X_target_unlabeled", "X_target_labeled", "y_target_labeled"), True
+    )
 
     def __init__(
         self,
@@ -90,6 +98,9 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         metric: str | None = None,
         members: Sequence[Any] | None = None,
         split: str = "group",
+        folds: Any = None,
+        repeats: int = 1,
+        positive: Any = None,
         device: str = "auto",
         gpus_per_trial: float = 1.0,
         ray: str | None = None,
@@ -108,26 +119,46 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         self.metric = metric
         self.members = members
         self.split = split
+        self.folds = folds
+        self.repeats = repeats
+        self.positive = positive
         self.device = device
         self.gpus_per_trial = gpus_per_trial
         self.ray = ray
         self.out = out
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, nuisance: Any = None, time: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        nuisance: Any = None,
+        time: Any = None,
+        *,
+        subjects: Any = None,
+        X_target_unlabeled: Any = None,
+        X_target_labeled: Any = None,
+        y_target_labeled: Any = None,
+    ) -> Self:
         """Search on rows X, of shape (n, features), (n, channels, time) or images, or on MNE Epochs, with labels y.
 
         `nuisance` is one value a row; a data frame or dict of several, of which the first is held out; or
         the names of columns of X. A name may end in ":NODE_TYPE". None or NaN marks an unknown value.
         `time` is one value a row, or the name of a column. It lets the order of a group's rows count as evidence.
+
+        The other arguments are those that MOABB passes. `subjects` stands for `nuisance`. Given the rows of a target
+        group, with labels or without, the model is searched with `adapt=True` and then adapted to that group.
         """
         started = monotonic()
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             y = column_or_1d(y, warn=True)
+        target = target_rows(X_target_unlabeled, X_target_labeled, y_target_labeled)
+        nuisance, (count, own_folds) = subjects if nuisance is None else nuisance, count_or_own(self.folds)
         options = {name: value for name, value in self.get_params().items() if name in SearchSettings.model_fields}
-        settings = validated(SearchSettings, options | {"space": str(self.space), "seed": self.random_state or 0})
+        options |= {"space": str(self.space), "seed": self.random_state or 0, "folds": count}
+        settings = validated(SearchSettings, options | ({"adapt": True} if target else {}))
         samples = as_samples(X)
         label = y if isinstance(y, str) else name_of_values(y, "y", samples)
         nuisances, columns = nuisance_columns(nuisance, samples)
@@ -145,6 +176,8 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
             task=self.task,
             metric=settings.metric,
             time=clock,
+            folds=own_folds,
+            positive=self.positive,
         )
         data = build_dataset(with_columns(samples, columns), roles)
 
@@ -156,6 +189,8 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
             warnings.warn(f"The member {own.title} did not finish: {own.error}", stacklevel=2)
         if scratch:
             scratch.cleanup()
+        if target:
+            self.predictor_ = self._adapted(*target).predictor_
         return self
 
     def _adopt(self, folder: RunFolder, predictor: Predictor) -> None:
@@ -218,10 +253,43 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         samples = manifest.conformed(with_columns(samples, {name: groups}), name)
         pooled = per_group(self.predictor_, samples, self.predictor_.predict(samples.x), name)
         own = np.asarray(samples.column(name)[1])[[rows[0] for rows in pooled.places]]
-        decisions = manifest.task.columns(pooled.p) | {
-            "prediction": manifest.task.values(manifest.task.point(pooled.p))
-        }
-        return pd.DataFrame({pooled.column: own} | decisions | {"rows": list(map(len, pooled.places))})
+        decisions = manifest.task.answers(pooled.p) | {"rows": list(map(len, pooled.places))}
+        return pd.DataFrame({pooled.column: own} | decisions)
+
+    def held_out(self, *, per_group: bool = False) -> pd.DataFrame:
+        """Each training row's prediction by models that never saw it, with its row number, fold, groups and truth.
+
+        Where each group has one label, `per_group` gives a row for each group's decision.
+        """
+        check_is_fitted(self)
+        return self.predictor_.held_out(per_group=per_group).table(self.predictor_.manifest.ood.threshold)
+
+    def importance(self, X: Any = None) -> pd.DataFrame:
+        """How much each column, channel or band matters on held-out groups, and how much it tells of the group.
+
+        A search measures it where that is quick. Otherwise it needs the training rows X, and is then kept for the
+        report and for `save`.
+        """
+        from autobayes.ensemble.importance import require_measurable
+
+        check_is_fitted(self)
+        self._measure_importance(X)
+        if not (found := self.predictor_.manifest.importance):
+            require_measurable(self.predictor_)
+            raise InputError("This needs the rows that the model was trained on: call importance(X).")
+        table = pd.DataFrame([each.model_dump() for each in found.inputs])
+        ends = np.array([each or (np.nan, np.nan) for each in table.pop("interval")])
+        table.insert(3, "lower", ends[:, 0])
+        table.insert(4, "upper", ends[:, 1])
+        return table
+
+    def _measure_importance(self, X: Any = None) -> None:
+        from autobayes.ensemble.importance import if_possible
+
+        manifest, run = self.predictor_.manifest, self._outputs.run
+        self.predictor_ = if_possible(
+            self.predictor_, lambda: training_samples(manifest, run) if X is None else as_samples(X)
+        )
 
     def stream(self) -> Stream:
         """For one group's rows as they arrive: `stream.update(row)` answers each from it and the earlier ones."""
@@ -275,13 +343,19 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         ]
         return pd.DataFrame(rows)
 
-    def report(self, path: str | os.PathLike[str], figures: str | os.PathLike[str] | None = None) -> None:
-        """Write the HTML report and, in the folder `figures`, each of its figures as SVG."""
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        figures: str | os.PathLike[str] | None = None,
+        tables: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Write the HTML report. The folders `figures` and `tables` get each of those, as SVG and as CSV."""
         from autobayes.report.page import build_report
 
         check_is_fitted(self)
+        self._measure_importance()
         page = build_report(self.predictor_, self.trials_, Path(path).stem)
-        page.save(self._outputs, Path(path), Path(figures) if figures else None)
+        page.save(self._outputs, Path(path), *(Path(home) if home else None for home in (figures, tables)))
 
     def export(
         self, path: str | os.PathLike[str], X: Any = None, y: Any = None, nuisance: Any = None, *, distill: bool = False
@@ -332,4 +406,4 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
 
 def _warn(note: str) -> None:
     if note.startswith("Warning: "):
-        warnings.warn(note.removeprefix("Warning: "), stacklevel=4)
+        warnings.warn(note.removeprefix("Warning: "), stacklevel=5)

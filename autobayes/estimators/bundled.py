@@ -1,10 +1,12 @@
 """The estimators for classes and for numbers."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
 from autobayes.estimators.base import AutoBayesEstimator
 
@@ -13,7 +15,7 @@ class AutoBayesClassifier(ClassifierMixin, AutoBayesEstimator):  # type: ignore[
     """Searches Bayesian graphs for a classifier that works on groups that it was not trained on.
 
     The parameters are those of `AutoBayesEstimator`. The `metric` is "accuracy", "balanced_accuracy", "macro_f1",
-    "auroc" or "log_loss". `classes_` has the labels, in the order of the columns of `predict_proba`.
+    "auroc", "average_precision" or "log_loss". `classes_` has the labels, in the order of `predict_proba`'s columns.
     """
 
     task = "classification"
@@ -28,6 +30,19 @@ class AutoBayesClassifier(ClassifierMixin, AutoBayesEstimator):  # type: ignore[
         p = self._predictions(X).astype(np.float64)
         p /= p.sum(1, keepdims=True)
         return p
+
+    def with_threshold(
+        self, threshold: float | None = None, *, sensitivity: float | None = None, per_group: bool = False
+    ) -> Self:
+        """A new model that predicts the positive class from this probability on. Its `estimate_` is at that threshold.
+
+        Or give the `sensitivity` to reach on the held-out rows or, with `per_group`, on the groups' decisions.
+        """
+        check_is_fitted(self)
+        model, predictor = copy.copy(self), self.predictor_.deciding(threshold, sensitivity, per_group=per_group)
+        model.summary_ = self.summary_.model_copy(update=predictor.held_out().verdicts())
+        model.predictor_, model.estimate_ = predictor.noting(summary=model.summary_), model.summary_.estimate
+        return model
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy. As in `fit`, y may name a column of X."""

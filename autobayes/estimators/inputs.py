@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from autobayes.data.samples import Samples
+from autobayes.errors import InputError
 from autobayes.parsing.cells import find_column
 
 
@@ -42,3 +43,10 @@ def with_columns(samples: Samples, columns: Mapping[str, Any]) -> Samples:
     if isinstance(x, pd.DataFrame):
         x = x.drop(columns=[name for name in columns if name in x.columns])
     return replace(samples, x=x, columns=samples.columns | columns)
+
+
+def target_rows(unlabelled: Any, labelled: Any, labels: Any) -> tuple[Any, Any] | None:
+    """The arguments of `adapt`, from those with which MOABB hands over a new subject's rows."""
+    if (labelled is None) != (labels is None) or not (unlabelled is None or labelled is None):
+        raise InputError("Give either X_target_unlabeled, or X_target_labeled with y_target_labeled.")
+    return None if unlabelled is None and labelled is None else (labelled if unlabelled is None else unlabelled, labels)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
-from autobayes.evaluation.results import Estimate, Expectation, GroupScore
+from autobayes.evaluation.results import Estimate, Expectation, GroupScore, InputImportance
 from autobayes.figures import BLUE, GREY, ORANGE, plain
 from autobayes.report.scores import capitalised
 from autobayes.store.records import Trial
@@ -129,3 +130,38 @@ def ood_scores(ax: Axes, scores: Mapping[str, Array], threshold: float) -> None:
     ax.axvline(threshold, color=ORANGE, label="threshold")
     ax.set(xlabel="OOD score", ylabel="Share of rows")
     ax.legend(fontsize=8)
+
+
+def _loss_axis(axis: Axis, metric: Metric) -> None:
+    axis.set_label_text(
+        f"{capitalised(metric.title)} {'lost' if metric.greater_is_better else 'added'} by shuffling"
+        + ", points" * metric.is_fraction
+    )
+    if metric.is_fraction:
+        axis.set_major_formatter(lambda value, _: f"{100 * value:.3g}")
+
+
+def importance(ax: Axes, inputs: Sequence[InputImportance], metric: Metric) -> None:
+    for place, each in enumerate(inputs):
+        ax.plot(each.interval or [], [place] * len(each.interval or []), color=GREY)
+    ax.plot([each.importance for each in inputs], range(len(inputs)), "o", color=BLUE, markersize=5)
+    ax.axvline(0, color=GREY, linestyle=":")
+    ax.set_yticks(range(len(inputs)), [plain(each.name, 20) for each in inputs], fontsize=8)
+    ax.invert_yaxis()
+    _loss_axis(ax.xaxis, metric)
+
+
+def shortcuts(ax: Axes, inputs: Sequence[InputImportance], metric: Metric) -> None:
+    ax.scatter([each.tells_group or 0 for each in inputs], [each.importance for each in inputs], 16, BLUE, alpha=0.8)
+    for each in sorted(inputs, key=lambda each: -each.importance)[:3]:
+        ax.annotate(
+            plain(each.name, 16),
+            (each.tells_group or 0, each.importance),
+            (4, 2),
+            textcoords="offset points",
+            fontsize=7,
+        )
+    ax.axhline(0, color=GREY, linestyle=":")
+    ax.set(xlim=(-0.02, 1.02), xlabel="Share of its variance that lies between groups")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    _loss_axis(ax.yaxis, metric)

@@ -1,4 +1,4 @@
-"""Predictions as a CSV file that is safe to open in a spreadsheet."""
+"""Predictions and other tables as CSV files that are safe to open in a spreadsheet."""
 
 import re
 from collections.abc import Mapping
@@ -9,31 +9,44 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from autobayes.ensemble.applying import PerGroup
+from autobayes.errors import InputError, listing
+from autobayes.parsing.cells import free_name
 from autobayes.tasks.task import Task
 
-
-def predictions_csv(
-    columns: Mapping[str, Any], ood_scores: NDArray[Any], threshold: float, index: Mapping[str, Any]
-) -> bytes:
-    """`columns` are the task's, and `index` says where each row came from."""
-    table = pd.DataFrame({name: _safe(values) for name, values in {**columns, **index}.items()})
-    table["ood_score"], table["is_ood"] = ood_scores, ood_scores > threshold
-    return table.to_csv(index=False, lineterminator="\n").encode()
+Columns = Mapping[str, Any]
 
 
-def groups_csv(pooled: PerGroup, task: Task, ood_scores: NDArray[Any], threshold: float) -> bytes:
+def csv_of(table: Columns | pd.DataFrame) -> bytes:
+    safe = pd.DataFrame({_as_text(str(name)): _safe(values) for name, values in table.items()})
+    return safe.to_csv(index=False, lineterminator="\n").encode()
+
+
+def predictions_csv(kept: Columns, columns: Columns, ood_scores: NDArray[Any], threshold: float) -> bytes:
+    """`kept` are the user's own, and `columns` the task's and those that say where each row came from."""
+    ours = {**columns, "ood_score": ood_scores, "is_ood": ood_scores > threshold}
+    return csv_of({free_name(name, ours): values for name, values in kept.items()} | ours)
+
+
+def groups_csv(kept: Columns, pooled: PerGroup, task: Task, ood_scores: NDArray[Any], threshold: float) -> bytes:
     """A group's OOD score is the median of its rows'."""
-    columns, sizes = task.columns(pooled.p), {"rows": list(map(len, pooled.places))}
-    name = pooled.column + "_" * (pooled.column in (*columns, *sizes, "ood_score", "is_ood"))
+    of_groups = {name: _one_a_group(name, values, pooled) for name, values in kept.items() if name != pooled.column}
     medians = np.array([np.median(ood_scores[rows]) for rows in pooled.places])
-    return predictions_csv({_as_text(name): pooled.names} | columns, medians, threshold, sizes)
+    columns = task.columns(pooled.p) | {"rows": list(map(len, pooled.places))}
+    return predictions_csv({pooled.column: pooled.names} | of_groups, columns, medians, threshold)
+
+
+def _one_a_group(name: str, values: NDArray[Any], pooled: PerGroup) -> NDArray[Any]:
+    codes = pd.factorize(values)[0]
+    if mixed := [group for group, rows in zip(pooled.names, pooled.places, strict=True) if np.ptp(codes[rows])]:
+        raise InputError(f"The rows of {pooled.column} {listing(mixed)} differ in {name!r}, so it cannot be kept.")
+    return values[[rows[0] for rows in pooled.places]]
 
 
 def _safe(values: Any) -> NDArray[Any]:
     if (array := np.asarray(values)).dtype.kind in "biuf":
         return array
-    codes, distinct = pd.factorize(array, use_na_sentinel=False)
-    return np.asarray(np.array([_as_text(str(value)) for value in distinct], object)[codes])
+    codes, distinct = pd.factorize(array)
+    return np.asarray(np.array([*(_as_text(str(value)) for value in distinct), ""], object)[codes])
 
 
 def _as_text(label: str) -> str:

@@ -1,16 +1,28 @@
 """Single scores and gains as text."""
 
-from autobayes.evaluation.results import Gain, Score
+from autobayes.evaluation.results import Estimate, Gain, Score
 from autobayes.tasks.metric import Metric
 
 Lines = list[tuple[str, str]]
 """Each line's heading and text."""
 
 
+def ends_text(score: Score, metric: Metric) -> str:
+    return " to ".join(metric.text(end, score.value) for end in score.interval or ())
+
+
 def beside_guessing(score: Score, metric: Metric) -> str:
-    ends = " to ".join(metric.text(end, score.value) for end in score.interval or ())
-    guess = "" if score.guessing is None else f"; guessing gets {metric.text(score.guessing)}"
+    ends, guess = (
+        ends_text(score, metric),
+        "" if score.guessing is None else f"; guessing gets {metric.text(score.guessing)}",
+    )
     return metric.text(score.value) + f" (95% interval {ends})" * bool(ends) + guess
+
+
+def title_of(metric: Metric, estimate: Estimate) -> str:
+    """With the positive class, where the score would be another for the other class."""
+    is_one_sided = estimate.positive is not None and metric.name in ("sensitivity", "precision", "average_precision")
+    return capitalised(metric.title) + f" for {estimate.positive!r}" * is_one_sided
 
 
 def capitalised(title: str) -> str:

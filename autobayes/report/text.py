@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from autobayes.evaluation.results import Estimate, Evaluation, Gain, OwnModelResult, Summary
 from autobayes.report.adapting import curve_lines, structure_text
-from autobayes.report.scores import Lines, beside_guessing, capitalised, difference_text, gain_text
+from autobayes.report.classes import rare_text, recall_text
+from autobayes.report.scores import Lines, beside_guessing, capitalised, difference_text, gain_text, title_of
 from autobayes.tasks.metric import Metric, find_metric
 
 if TYPE_CHECKING:
@@ -15,11 +16,23 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _scores(estimate: Estimate, where: str) -> Lines:
-    metrics = {find_metric(name): score for name, score in estimate.scores.items()}
-    return [
-        (f"{capitalised(metric.title)} {where}", beside_guessing(score, metric)) for metric, score in metrics.items()
-    ]
+def _scores(estimate: Estimate, where: str, *, brief: bool = False) -> Lines:
+    """The headline and the aim and, unless `brief`, the rest."""
+    lines, main = [], (estimate.headline, estimate.metric)
+    for name in dict.fromkeys(main if brief else (*main, *estimate.scores)):
+        metric = find_metric(name)
+        heading = f"{capitalised(metric.title)} {where}" if name in main else f"  {title_of(metric, estimate)}"
+        lines.append((heading, beside_guessing(estimate.scores[name], metric)))
+    if brief:
+        return lines
+    if estimate.positive is None and estimate.classes:
+        lines.append(("  Recall by class", recall_text(estimate)))
+    threshold = threshold_text(estimate.positive, estimate.threshold)
+    return lines + [("Threshold", threshold)] * bool(threshold)
+
+
+def threshold_text(positive: object = None, threshold: float | None = None) -> str:
+    return "" if threshold is None else f"{positive!r} is predicted where its probability is at least {threshold}."
 
 
 def _worst(estimate: Estimate, nuisance: str | None) -> Lines:
@@ -56,7 +69,8 @@ def summary_lines(summary: Summary) -> Lines:
     estimate = summary.estimate
     where = "on unseen groups" if summary.unseen_groups else "on random rows"
     lines = _scores(estimate, f"over {estimate.rows} unseen groups" if summary.of_rows else where)
-    lines += _scores(summary.of_rows, "on their single rows")[:1] if summary.of_rows else []
+    lines += _scores(summary.of_rows, "on their single rows", brief=True) if summary.of_rows else []
+    lines += [("Rare classes", rare)] if (rare := rare_text(summary.estimate)) else []
     lines += _worst(estimate, summary.nuisance)
     metric, headline = find_metric(estimate.metric), find_metric(estimate.headline)
     if (gain := summary.over_guessing) and gain.verdict in AGAINST_GUESSING:
@@ -74,7 +88,7 @@ def summary_lines(summary: Summary) -> Lines:
         lines.append(("Gain over model A", _gain(summary.over_model_a, metric, subject) + action))
     if adapted := summary.adapted:
         if adapted.is_used:
-            lines += _scores(adapted.estimate, "after adapting")
+            lines += _scores(adapted.estimate, "after adapting", brief=True)
         action = ", so --adapt-by uses it" if adapted.over_rowwise.verdict.endswith("helped") else ""
         lacking = "labels or times" if adapted.has_lags else "labels"
         action = action if adapted.is_used else f", so without {lacking} predictions stay row-wise"
@@ -104,6 +118,15 @@ def evaluation_lines(evaluation: Evaluation, nuisance: str | None) -> Lines:
         evaluation, f"on {evaluation.rows} {f'{evaluation.per} groups' if evaluation.per else 'rows'}"
     ) + _worst(evaluation, nuisance)
     return lines + [("Note", note) for note in evaluation.notes]
+
+
+def held_out_lines(estimate: Estimate, summary: Summary, *, per_group: bool) -> Lines:
+    lines = _scores(estimate, f"on {estimate.rows} held-out {'groups' if per_group else 'rows'}")
+    if summary.of_rows and not per_group:
+        lines.append(
+            ("Note", f"The search's estimate counts groups. For their decisions, add --per {summary.nuisance}.")
+        )
+    return lines
 
 
 def distillation_lines(cost: "DistillationCost") -> Lines:

@@ -1,9 +1,10 @@
 """A search's result in a few sentences."""
 
-from autobayes.evaluation.results import RandomSplitGap, Summary
+from autobayes.evaluation.results import Estimate, RandomSplitGap, Summary
 from autobayes.report.adapting import structure_text
+from autobayes.report.classes import rare_text
 from autobayes.report.scores import beside_guessing, difference_text, gain_text
-from autobayes.report.text import AGAINST_GUESSING, falls_back_on_model_a, own_model_text
+from autobayes.report.text import AGAINST_GUESSING, falls_back_on_model_a, own_model_text, threshold_text
 from autobayes.tasks.metric import Metric, find_metric
 from autobayes.tasks.task import Task
 
@@ -11,7 +12,11 @@ from autobayes.tasks.task import Task
 def verdict(summary: Summary, task: Task) -> list[tuple[str, str]]:
     """Each finding, and its grounds."""
     metric, headline = find_metric(summary.estimate.metric), find_metric(summary.estimate.headline)
-    found = [_expectation(summary), _nuisance(summary, f"the plain {task.estimator_type or 'model'}")]
+    found = [
+        _expectation(summary),
+        *_classes(summary.estimate),
+        _nuisance(summary, f"the plain {task.estimator_type or 'model'}"),
+    ]
     found += [(f"Your model: {model.title}.", f"{own_model_text(model, metric)}.") for model in summary.own_models]
     if gap := summary.flattery:
         found.append(_random_split(gap, headline))
@@ -32,6 +37,23 @@ def verdict(summary: Summary, task: Task) -> list[tuple[str, str]]:
             )
             found.append((structure_text(adapted, summary.nuisance, metric), grounds))
     return found
+
+
+def _classes(estimate: Estimate) -> list[tuple[str, str]]:
+    rare, needed = rare_text(estimate), ("sensitivity", "specificity", "auroc")
+    if estimate.positive is None or not all(name in estimate.scores for name in needed):
+        return [("Some classes are rare, and accuracy says little of them.", rare)] * bool(rare)
+    (sensitivity, specificity, auroc), metric = map(estimate.scores.__getitem__, needed), find_metric("auroc")
+    finding = (
+        f"For class {estimate.positive!r}, the sensitivity is {metric.text(sensitivity.value)} and the specificity "
+        f"{metric.text(specificity.value)}."
+    )
+    grounds = (
+        f"The AUROC is {beside_guessing(auroc, metric)}.",
+        threshold_text(estimate.positive, estimate.threshold),
+        rare,
+    )
+    return [(finding, " ".join(filter(None, grounds)))]
 
 
 def _random_split(gap: RandomSplitGap, metric: Metric) -> tuple[str, str]:
@@ -64,7 +86,7 @@ def _expectation(summary: Summary) -> tuple[str, str]:
     if (gain := summary.over_guessing) and gain.verdict in AGAINST_GUESSING:
         finding += f" The model {AGAINST_GUESSING[gain.verdict]}."
         grounds.append(f"Against giving every row the same answer: {gain_text(gain, metric)}.")
-    for other in (find_metric(name) for name in estimate.scores if name != estimate.metric):
+    if (other := find_metric(estimate.headline)).name != estimate.metric:
         grounds.append(f"The {other.title} is {beside_guessing(estimate.scores[other.name], other)}.")
     if not summary.unseen_groups:
         grounds.append("No whole group was held out, so this says nothing about new people, sessions or devices.")
