@@ -1,6 +1,8 @@
 import shutil
+from importlib import metadata
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 
 import autobayes
@@ -50,13 +52,18 @@ def test_the_page_works_offline_in_chromium_and_labels_stay_text(model, tmp_path
         ):
             assert phrase in text
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) == 18 and min(widths) > 0
+        assert len(widths) == 19 and min(widths) > 0
         for width in (1280, 360):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
         with page.expect_download() as saving:
             page.click("a[download='confusion.svg']")
         assert b"Predicted" in saving.value.path().read_bytes()
+        with page.expect_download() as saving:
+            page.click("a[download='scores.csv']")
+        assert pd.read_csv(saving.value.path())["Held out"][0] == pytest.approx(model.estimate_.accuracy)
+        headings = ["The data", "Errors", "Importance", "The best graphs", "The search", "Methods"]
+        assert page.locator("h2").all_inner_texts() == headings
 
 
 def test_the_command_saves_figures_whose_labels_are_text(model, tmp_path, cli):
@@ -75,3 +82,24 @@ def test_a_notebook_shows_the_summary_as_text(model):
     html = model._repr_mimebundle_()["text/html"]
     assert "Accuracy on unseen groups" in html and "&lt;img src=x" in html and "<img" not in html
     assert "sk-estimator" in autobayes.AutoBayesClassifier()._repr_html_()
+
+
+def test_the_tables_hold_the_datas_counts_and_each_groups_scores(tmp_path):
+    table = people_table(groups=3, labels=("=no", "yes"))
+    model = autobayes.AutoBayesClassifier(trials=2, random_state=7).fit(table, "state", nuisance="subject")
+    model.report(tmp_path / "report.html", figures=tmp_path / "figures", tables=tmp_path)
+    counts = pd.read_csv(tmp_path / "rows-by-group.csv", index_col="subject")
+    assert (counts[["Class =no", "Class yes"]].to_numpy() == pd.crosstab(table.subject, table.state).to_numpy()).all()
+    assert pd.read_csv(tmp_path / "classes.csv")["Class"].tolist() == ["'=no", "yes"]
+    held = model.held_out()
+    scores = pd.read_csv(tmp_path / "scores-by-group.csv", index_col="subject").sort_index()
+    found = (held.prediction == "yes")[held.truth == "yes"].groupby(held.subject).mean()
+    assert scores["Sensitivity"].tolist() == pytest.approx(found.tolist())
+    for _, row in pd.read_csv(tmp_path / "thresholds.csv").iterrows():
+        assert (held.p_yes[held.truth == "yes"] >= row["Threshold"]).mean() == pytest.approx(row["Sensitivity"])
+    drawn = {path.stem for path in (tmp_path / "figures").iterdir()}
+    assert {"roc", "precision-recall"} <= drawn and not {"groups", "progress", "size", "leakage"} & drawn
+    methods = (tmp_path / "report.html").read_text().split("<h2>Methods")[1]
+    for phrase in ("seed 7", f"autobayes {metadata.version('autobayes')}", "120 rows from 3 subject", "2 models"):
+        assert phrase in methods
+    assert "Guo C" in methods and "Lei J" not in methods
