@@ -87,7 +87,11 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
     if roles.window is not None:
         samples = sorted_samples(samples, clock, list(node_types)[:1]) if clock else samples
         flowing, time = [label] * task_type.flows, clock.name if clock else None
-        samples = planned_windows(samples, Wanted(roles.window, roles.stride, named, flowing, ignored, time), audit)
+        samples = planned_windows(
+            samples,
+            Wanted(roles.window, roles.stride, named, flowing, ignored, time, named[1 + len(node_types) :]),
+            audit,
+        )
     targets = {name: as_column(samples.column(name)[1], name, len(samples.x)) for name in named}
     task = task_type.settle(labels := samples.labels(label))
     task = task if roles.positive is None else task.with_positive(roles.positive)

@@ -27,6 +27,8 @@ class Fold(NamedTuple):
     """Further rows that it does not train on."""
     searched: int | None = None
     """Its number among the folds that every trial is fitted to, if it is one."""
+    apart: bool = False
+    """Whether the search's folds take no heed of it, so that it needs a stack of its own."""
 
 
 def check_count(folds: int) -> None:
@@ -51,6 +53,8 @@ class OwnFolds:
     @classmethod
     def of_splitter(cls, splitter: Any, x: Any, y: Any, groups: Any) -> "OwnFolds":
         """`splitter` may also be a list of pairs of training and test rows."""
+        if isinstance(splitter, type):
+            raise InputError(f"`folds` needs a splitter, not its class. Write {splitter.__name__}().")
         origin = type(splitter).__name__ if hasattr(splitter, "split") else "the list of folds"
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):  # That it ignores the groups.
@@ -89,13 +93,13 @@ class OwnFolds:
                 )
 
     def partition(self, rows: Codes, count: int) -> Codes | None:
-        """The fold of each of these rows, out of `count`, if each is held out once and trained on otherwise."""
-        fold, times = np.zeros((2, count), np.int64)
+        """The fold of each of `count` rows or -1, if each of these `rows` is held out once and trained on otherwise."""
+        fold, times = np.full(count, -1), np.zeros(count, np.int64)
         for i, each in enumerate(self.folds):
             fold[each.held] = i
             times[each.held] += 1
         is_partition = (times[rows] == 1).all() and not any(len(each.unused) for each in self.folds)
-        return fold[rows] if is_partition else None
+        return fold if is_partition else None
 
     @property
     def checksum(self) -> str:

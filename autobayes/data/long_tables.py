@@ -34,6 +34,8 @@ class Wanted:
     """Those of the targets that can change within a window, as a number does and a class does not."""
     ignored: Collection[str] = ()
     time: str | None = None
+    breaks: Sequence[str] = ()
+    """Those of the targets that a model will not know as its label or nuisances."""
 
 
 def windows(
@@ -64,6 +66,7 @@ def planned_windows(samples: Samples, wanted: Wanted, audit: Audit) -> Samples:
     others = {str(name): cells for name, cells in table.items() if name not in targets}
     timed = [name for name, cells in others.items() if name == wanted.time or _is_named_clock(name, cells)]
     breaks = [n for n, cells in others.items() if n not in timed and _marks_recordings(n, cells, length, n in ignored)]
+    breaks += wanted.breaks
     flowing = [name for name in wanted.may_flow if changes_in(table, [name]).sum() * length >= len(table)]
     steady = [name for name in (*targets, *breaks) if name not in flowing]
     changes = changes_in(table, steady)

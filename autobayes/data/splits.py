@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -103,6 +104,55 @@ def owners(data: Dataset, kind: SplitKind) -> Indices:
     return rows * _STRETCHES // len(rows) if _in_stretches(data, kind) else rows
 
 
+@dataclass(frozen=True)
+class _Dealer:
+    """Deals the labelled `rows` into folds, each with the other rows of its owner."""
+
+    strata: Indices
+    owner: Indices
+    rows: Indices
+
+    def deal(self, hands: int, rng: np.random.Generator) -> Indices:
+        """For each row of the data, its fold."""
+        fold_of_owner = np.full(self.owner.max() + 2, ALWAYS_TRAINED)
+        fold_of_owner[self.owner[self.rows]] = _deal(self.strata[self.rows], self.owner[self.rows], hands, rng)
+        fold_of_owner[UNKNOWN] = UNKNOWN_GROUP
+        return np.asarray(fold_of_owner[self.owner])
+
+    def for_search(self, fold: Indices, rng: np.random.Generator) -> tuple[Indices, list[Fold]]:
+        """Those folds or, if they are many, bundles of them. Also each of them, for the estimate."""
+        folds = _folds_of(fold)
+        if len(folds) <= MOST_SEARCHED_FOLDS:
+            return fold, [each._replace(searched=i) for i, each in enumerate(folds)]
+        bundles = replace(self, owner=fold.clip(UNKNOWN)).deal(FOLDS, rng)
+        return np.where(fold < 0, fold, bundles), folds
+
+
+Layout = tuple[Indices, list[list[Fold]]]
+"""Each row's fold in the search, and the folds of each repeat of the estimate."""
+
+
+def _dealt(dealer: _Dealer, count: int, repeats: int, seed: int, rng: np.random.Generator) -> Layout:
+    fold, first = dealer.for_search(dealer.deal(count, rng), rng)
+    return fold, [first, *(_folds_of(dealer.deal(count, np.random.default_rng([seed, i]))) for i in range(1, repeats))]
+
+
+def _holdout(dealer: _Dealer, count: int, rng: np.random.Generator) -> Layout:
+    fold, folds = dealer.for_search(np.where((fold := dealer.deal(count, rng)) > 0, ALWAYS_TRAINED, fold), rng)
+    return fold, [folds]
+
+
+def _own(dealer: _Dealer, own: OwnFolds, count: int, repeats: int, rng: np.random.Generator) -> Layout:
+    """The search needs each row in one fold. Where the user's folds differ from that, it deals `count` of its own."""
+    if (partition := own.partition(dealer.rows, len(dealer.owner))) is None:
+        fold = dealer.deal(count, rng)
+        first = [each._replace(held=each.held[fold[each.held] >= 0], apart=True) for each in own.folds]
+    else:
+        fold, first = dealer.for_search(np.where(dealer.owner == UNKNOWN, UNKNOWN_GROUP, partition), rng)
+        first = [each._replace(name=named.name) for each, named in zip(first, own.folds, strict=True)]
+    return fold, [first, *[[each._replace(searched=None) for each in first]] * (repeats - 1)]
+
+
 def make_split(
     data: Dataset, kind: SplitKind, seed: int, folds: FoldCount = None, repeats: int = 1, *, holdout: bool = False
 ) -> Split:
@@ -110,55 +160,41 @@ def make_split(
     rng, owner = np.random.default_rng(seed), owners(data, kind)
     groups = data.nuisances[0] if data.nuisances else None
     grouped = groups is not None and kind == "group"
-    rows = eligible = np.flatnonzero(data.labelled & (owner != UNKNOWN))
-    n_owners = len(np.unique(owner[rows]))
+    dealer = _Dealer(data.strata, owner, np.flatnonzero(data.labelled & (owner != UNKNOWN)))
+    n_owners = len(np.unique(owner[dealer.rows]))
     if groups and grouped and n_owners < 2:
         raise InputError(
             f"The labelled rows have {n_owners} value of {groups.name!r}, so no group can be held out. "
             "Add groups, or use --split random, which says nothing about new groups."
         )
     usual = n_owners if grouped and n_owners < MOST_SEARCHED_FOLDS else FOLDS
-    count = FOLDS * (1 + (n_owners >= 100)) if holdout else n_owners if folds == "all" else folds or usual
-    own = data.folds and _usable(data, data.folds, owner, grouped=grouped)
-    check_count(repeats * (len(own.folds) if own else min(count, n_owners)))
+    count = n_owners if folds == "all" else folds or usual
+    check_count(repeats * (len(data.folds.folds) if data.folds else min(count, n_owners)))
+    if data.folds:
+        fold, study = _own(dealer, _usable(data, data.folds, owner, grouped=grouped), count, repeats, rng)
+    elif holdout:
+        fold, study = _holdout(dealer, 2 * FOLDS if n_owners >= 100 else FOLDS, rng)
+    else:
+        fold, study = _dealt(dealer, count, repeats, seed, rng)
 
-    def dealt(rows: Indices, hands: int, rng: np.random.Generator = rng) -> Indices:
-        return _deal(data.strata[rows], owner[rows], hands, rng)
-
-    def of_all_rows(rows: Indices, hand: Indices) -> Indices:
-        fold_of_owner = np.full(owner.max() + 2, ALWAYS_TRAINED)
-        fold_of_owner[owner[rows]] = hand
-        fold_of_owner[UNKNOWN] = UNKNOWN_GROUP
-        return fold_of_owner[owner]
-
-    partition = own.partition(rows, len(owner)) if own else None
-    hand = dealt(rows, count) if partition is None else partition
-    if holdout:
-        rows, hand = rows[hand == 0], hand[hand == 0]
-    is_searched = hand.max() < MOST_SEARCHED_FOLDS
-    fold = of_all_rows(rows, hand if is_searched else _deal(data.strata[rows], hand, FOLDS, rng))
-    first = _folds_of(of_all_rows(rows, hand))
-    if own:
-        first = [each._replace(held=each.held[fold[each.held] >= 0]) for each in own.folds]
-        is_searched &= partition is not None
-    study = [each._replace(searched=i) for i, each in enumerate(first)] if is_searched else list(first)
-    for again in (np.random.default_rng([seed, repeat]) for repeat in range(1, repeats)):
-        study += first if own else _folds_of(of_all_rows(eligible, dealt(eligible, count, again)))
-
-    most = min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // data.task.head.width)
+    rows, most = dealer.rows[fold[dealer.rows] >= 0], min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // data.task.head.width)
     if len(rows) > most:
         rows = _sampled(data, rows, most, rng)
-    block = dealt(rows, FOLDS) if holdout else np.unique(fold[rows], return_inverse=True)[1]
+    block = (
+        _deal(data.strata[rows], owner[rows], FOLDS, rng) if holdout else np.unique(fold[rows], return_inverse=True)[1]
+    )
     if block.max() == 0:
         block = _deal(data.strata[rows], rows, FOLDS, rng)
 
-    layout = "one holdout" if holdout else f"{len(first)} fold{'s' * (len(first) > 1)}"
-    description, notes = _described(data, kind, n_owners, count)
-    description = f"{layout} of {description}" + ", leaving out one at a time" * (grouped and len(first) == n_owners)
-    description += (f", from {own.origin}" if own else "") + f", repeated {repeats} times" * (repeats > 1)
+    made, (parts, notes) = len(study[0]), _described(data, kind, n_owners, count)
+    description = f"{'one holdout' if made == 1 else f'{made} folds'} of {parts}"
+    description += ", leaving out one at a time" * (grouped and made == n_owners and not study[0][0].apart)
+    description += (f", from {data.folds.origin}" if data.folds else "") + f", repeated {repeats} times" * (repeats > 1)
+    if data.folds and (never := len(np.setdiff1d(dealer.rows, np.concatenate([each.held for each in study[0]])))):
+        notes.append(f"No fold holds out {never} of the labelled rows, so they have no part in the estimate.")
     unit = groups.codes[rows] if groups else owner[rows]
     draws = _evened(owner, data.labelled, rng) if grouped and data.has_shared_label else None
-    return Split(fold, rows, block, unit, description, tuple(notes), draws, tuple(study))
+    return Split(fold, rows, block, unit, description, tuple(notes), draws, tuple(chain.from_iterable(study)))
 
 
 def _usable(data: Dataset, own: OwnFolds, owner: Indices, *, grouped: bool) -> OwnFolds:
@@ -186,8 +222,12 @@ def _described(data: Dataset, kind: SplitKind, n_owners: int, count: int) -> tup
         if _in_stretches(data, kind):
             note = "No nuisance was given, so the estimate is for other stretches of these recordings."
             return "stretches of consecutive windows", [note]
-        stratified = "the split is stratified and " * (not data.folds)
-        return rows, [f"No nuisance was given, so {stratified}the estimate is for rows like these."]
+        if data.folds:
+            return rows, [
+                "No nuisance was given, so intervals count rows. If the folds are groups, such as sites, name "
+                "them with --nuisance too."
+            ]
+        return rows, ["No nuisance was given, so the split is stratified and the estimate is for rows like these."]
     name = data.nuisances[0].name
     if kind == "group":
         return f"whole {name} groups", _group_notes(data, n_owners, count)

@@ -23,6 +23,7 @@ from autobayes.groups.saved import GroupState
 from autobayes.learners.learner import FittedTrial
 from autobayes.ood.scorer import OODScorer
 from autobayes.tasks.objective import Objective
+from autobayes.tasks.task import Task
 from autobayes.tensors.hardware import cpu_workers, thread_pool
 from autobayes.tensors.noise import initialising
 from autobayes.tensors.state import shared_tensor
@@ -91,6 +92,11 @@ class Predictor:
             per_group &= self.manifest.summary.of_rows is not None
             threshold = self.held_out(per_group=per_group).threshold_for(sensitivity)
         return self if threshold is None else self.noting(task=self.manifest.task.with_threshold(threshold))
+
+    def rescored(self, task: Task) -> "Predictor":
+        """With the estimate for another positive class or threshold."""
+        verdicts = self.noting(task=task).held_out().verdicts()
+        return self.noting(task=task, summary=self.manifest.summary.model_copy(update=verdicts))
 
     def noting(self, **fields: Any) -> "Predictor":
         """The same models, with other fields of the manifest."""

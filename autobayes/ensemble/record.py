@@ -23,8 +23,8 @@ class SavedColumn(Saved, frozen=True):
     @classmethod
     def of(cls, name: str, values: NDArray[Any]) -> "SavedColumn":
         codes, distinct = (values, None) if values.dtype in (np.int64, np.float64) else pd.factorize(values)
-        header = json.dumps([name, None if distinct is None else distinct.tolist()], default=_plain).encode()
-        return cls(header=torch.tensor(np.frombuffer(header, np.uint8)), values=torch.tensor(codes))
+        header = json.dumps([name, None if distinct is None else pd.Index(distinct).tolist()], default=_plain).encode()
+        return cls(header=torch.tensor(np.frombuffer(header, np.uint8)), values=torch.from_numpy(np.array(codes)))
 
     def restored(self) -> tuple[str, NDArray[Any]]:
         (name, distinct), values = json.loads(self.header.numpy().tobytes()), self.values.numpy()

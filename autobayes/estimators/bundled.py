@@ -39,9 +39,13 @@ class AutoBayesClassifier(ClassifierMixin, AutoBayesEstimator):  # type: ignore[
         Or give the `sensitivity` to reach on the held-out rows or, with `per_group`, on the groups' decisions.
         """
         check_is_fitted(self)
-        model, predictor = copy.copy(self), self.predictor_.deciding(threshold, sensitivity, per_group=per_group)
-        model.summary_ = self.summary_.model_copy(update=predictor.held_out().verdicts())
-        model.predictor_, model.estimate_ = predictor.noting(summary=model.summary_), model.summary_.estimate
+        model, task = (
+            copy.copy(self),
+            self.predictor_.deciding(threshold, sensitivity, per_group=per_group).manifest.task,
+        )
+        model.predictor_ = self.predictor_.rescored(task)
+        model.summary_ = model.predictor_.manifest.summary
+        model.estimate_ = model.summary_.estimate
         return model
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

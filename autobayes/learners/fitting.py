@@ -23,7 +23,7 @@ _SHARE_OF_A_PIECE = 0.7
 
 
 @dataclass
-class Record:
+class FitLog:
     """What happened while a trial was fitted."""
 
     steps: list[int] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Fitting:
     """For each fold, once it is fitted. Time must be left for them."""
     watch: Callable[["FoldModels"], None] | None = None
     """Takes a point of the learning curve from the first fold's model. It raises to give up."""
-    record: Record = field(default_factory=Record)
+    record: FitLog = field(default_factory=FitLog)
 
     def share(self, of_time_left: float) -> "Fitting":
         now = time.monotonic()

@@ -13,7 +13,7 @@ from autobayes.data.folds import Fold
 from autobayes.data.rows import Rows
 from autobayes.data.splits import UNKNOWN_GROUP, Indices, Split
 from autobayes.features.cache import FeatureCache
-from autobayes.learners.fitting import Diverged, Fitting, Record
+from autobayes.learners.fitting import Diverged, FitLog, Fitting
 from autobayes.learners.learner import Recipe
 from autobayes.learners.models import FoldModels
 from autobayes.settings import Settings
@@ -163,7 +163,7 @@ def predictions_of(models: FoldModels, rows: Rows, places: Indices) -> NDArray[n
 
 
 def _learning_curve(
-    rows: Rows, places: Indices, record: Record, floors: Sequence[float]
+    rows: Rows, places: Indices, record: FitLog, floors: Sequence[float]
 ) -> Callable[[FoldModels], None]:
     """No weights are chosen by it."""
     monitored, headline = rows.take(places), Objective.of(rows.task)

@@ -2,6 +2,7 @@
 
 from autobayes.errors import listing
 from autobayes.evaluation.results import ClassScores, Estimate
+from autobayes.tasks.classification.probabilities import as_class_metric
 from autobayes.tasks.metric import find_metric
 
 _MOST_NAMED = 12
@@ -27,7 +28,7 @@ def rare_text(estimate: Estimate) -> str:
         return ""
     found = listing(f"{_recall(each):.1%} of the {each.rows:,} of class {each.label!r}" for each in rare)
     text = f"The model finds {found}."
-    if _recall(rare[0]) >= _POOR_RECALL or getattr(find_metric(estimate.metric), "prior_powers", (0,))[0]:
+    if _recall(rare[0]) >= _POOR_RECALL or as_class_metric(find_metric(estimate.metric)).prior_powers[0]:
         return text
     by_threshold = ", or predict with --sensitivity" * (estimate.positive == rare[0].label)
     return (

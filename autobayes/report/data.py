@@ -10,6 +10,7 @@ from autobayes.ensemble.weights import RunSample
 from autobayes.parsing.cells import free_name
 from autobayes.parsing.labels import UNKNOWN
 from autobayes.report.blocks import Block, Note, Number, Paragraph, Row, Table
+from autobayes.report.scores import count
 
 MOST_GROUPS = 2000
 """In a table."""
@@ -25,10 +26,9 @@ def data_section(manifest: Manifest, sample: RunSample | None) -> Iterator[Block
         return
     task, y = manifest.task, sample.labels.numpy()
     known = task.strata(y) != UNKNOWN
-    rows = pd.DataFrame(
-        {"unit": sample.units.numpy(), "label": pd.Series(task.values(y[known]), np.flatnonzero(known), object)}
-    )
-    if task.class_metrics:
+    labels = pd.Series(task.values(y[known]), np.flatnonzero(known), object).reindex(range(len(y)))
+    rows = pd.DataFrame({"unit": sample.units.numpy(), "label": labels})
+    if task.has_classes:
         yield _classes(manifest, rows)
     if manifest.nuisances:
         yield _groups(manifest, rows[(rows["unit"] != UNKNOWN) & (rows["unit"] < MOST_GROUPS)])
@@ -37,8 +37,8 @@ def data_section(manifest: Manifest, sample: RunSample | None) -> Iterator[Block
 def data_text(manifest: Manifest, sample: RunSample | None) -> str:
     schema, task = manifest.inputs, manifest.task
     row = {
-        "table": f"{len(schema.columns):,} columns",
-        "signal": f"{len(schema.places)} channels of {schema.given_shape[-1]} samples"
+        "table": count(len(schema.columns), "column"),
+        "signal": f"{count(len(schema.places), 'channel')} of {schema.given_shape[-1]} samples"
         + (f" at {schema.rate:g} Hz" if schema.rate else ""),
         "image": f"an image of shape {schema.given_shape}",
     }[schema.modality]
@@ -51,7 +51,7 @@ def data_text(manifest: Manifest, sample: RunSample | None) -> str:
         sizes = np.bincount(units[units != UNKNOWN])
         spread = f"median {np.median(sizes):,.10g}, range {sizes.min():,} to {sizes.max():,}"
         groups = f" from {len(sizes):,} {manifest.nuisances[0]} groups (rows in a group: {spread})."
-    if not task.class_metrics:
+    if not task.has_classes:
         values = task.values(y[task.strata(y) != UNKNOWN])
         text += (
             f" The label's mean was {values.mean():.4g} (SD {values.std(ddof=1):.4g}, range {values.min():.4g} to "
@@ -72,7 +72,7 @@ def _classes(manifest: Manifest, rows: pd.DataFrame) -> Table:
 
 def _groups(manifest: Manifest, rows: pd.DataFrame) -> Table:
     by_group, task = rows.groupby("unit")["label"], manifest.task
-    if not task.class_metrics:
+    if not task.has_classes:
         moments = rows["label"].astype(float).groupby(rows["unit"]).agg(["mean", "std"])
         details = moments.set_axis(["Mean label", "SD"], axis=1).map(
             lambda v: Number(None, "") if pd.isna(v) else Number(v, f"{v:.4g}")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from autobayes.data.schema import Schema
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import listing
 from autobayes.report.blocks import Block, Paragraph
@@ -19,9 +20,9 @@ _WORKS = {
     "Caruana et al. 2004": (
         "Caruana R, Niculescu-Mizil A, Crew G, Ksikes A (2004). Ensemble selection from libraries of models. ICML."
     ),
-    "Demir et al. 2021": (
-        "Demir A, Koike-Akino T, Wang Y, Erdogmus D (2021). AutoBayes: automated Bayesian graph exploration for "
-        "nuisance-robust inference. IEEE Access 9, 39955-39972."
+    "Demir et al. 2020": (
+        "Demir A, Koike-Akino T, Wang Y, Erdogmus D (2020). AutoBayes: automated Bayesian graph exploration for "
+        "nuisance-robust inference. arXiv:2007.01255."
     ),
     "Guo et al. 2017": (
         "Guo C, Pleiss G, Sun Y, Weinberger KQ (2017). On calibration of modern neural networks. ICML, 1321-1330."
@@ -46,7 +47,12 @@ _STACKS = {
 
 
 def methods_section(predictor: Predictor, trials: Sequence[Trial]) -> Iterator[Block]:
-    steps = _search(predictor, trials), _validation(predictor), _statistics(predictor)
+    steps = (
+        _preparation(predictor.manifest.inputs),
+        _search(predictor, trials),
+        _validation(predictor),
+        _statistics(predictor),
+    )
     text = " ".join(
         [data_text(predictor.manifest, predictor.sample), *(sentence for step in steps for sentence in step)]
     )
@@ -56,6 +62,17 @@ def methods_section(predictor: Predictor, trials: Sequence[Trial]) -> Iterator[B
 
 class Reference(Paragraph):
     kind = "reference"
+
+
+def _preparation(schema: Schema) -> Iterator[str]:
+    if plan := schema.windowing:
+        yield f"Each row was a window, and windows began {plan.stride} samples apart."
+    if schema.text_columns:
+        yield f"These columns were encoded as categories: {listing(schema.text_columns)}."
+    if schema.modality == "table":
+        yield "Any missing value was filled with its column's mean in the training rows."
+    if schema.time:
+        yield f"Rows were ordered by {schema.time.name}, which only the results that are marked as in time make use of."
 
 
 def _search(predictor: Predictor, trials: Sequence[Trial]) -> Iterator[str]:
@@ -68,7 +85,7 @@ def _search(predictor: Predictor, trials: Sequence[Trial]) -> Iterator[str]:
             f"{run.budget:g} s)"
         )
     yield (
-        f"Models were searched with autobayes{how}, which implements AutoBayes (Demir et al. 2021) on PyTorch (Paszke "
+        f"Models were searched with autobayes{how}, which implements AutoBayes (Demir et al. 2020) on PyTorch (Paszke "
         "et al. 2019) and Optuna (Akiba et al. 2019)."
     )
     if manifest.nuisances:
@@ -113,13 +130,17 @@ def _validation(predictor: Predictor) -> Iterator[str]:
         yield f"Models were compared on a sample of {run.searched_rows:,} rows."
     yield "The audit of the data and the proposal of hyperparameters saw every fold."
     if summary.of_rows:
-        yield f"Each {summary.nuisance} had one label, so its rows' predictions were pooled into one decision."
+        yield (
+            f"Each {summary.nuisance} had one label, so its rows' predictions were pooled into one decision, by their "
+            "mean or, where that was clearly better on the other folds, by attention."
+        )
     if (positive := summary.estimate.positive) is not None:
         threshold = 0.5 if summary.estimate.threshold is None else summary.estimate.threshold
         yield f"The positive class was {positive!r}, predicted from a probability of {threshold} on."
     if summary.adapted and summary.adapted.curve:
         yield (
-            f"Calibration was assessed by giving the model some of each held-out {summary.nuisance}'s own rows, with "
+            "Adaptation to a new group was assessed on the search's folds, by giving the model some of each "
+            f"held-out {summary.nuisance}'s own rows, with "
             "or without their labels, and comparing its predictions with the unadapted ones on the same rows."
         )
 
@@ -127,7 +148,7 @@ def _validation(predictor: Predictor) -> Iterator[str]:
 def _statistics(predictor: Predictor) -> Iterator[str]:
     manifest, summary = predictor.manifest, predictor.manifest.summary
     units = f"{summary.nuisance} groups" if summary.nuisance else "rows"
-    shares = ", with Wilson's form for proportions (Wilson 1927)"
+    shares = ", with Wilson's form for any proportion (Wilson 1927)"
     has_shares = any(find_metric(name).is_fraction for name in summary.estimate.scores)
     yield (
         "Scores were computed over all held-out predictions together. Their 95% intervals came from a jackknife over "

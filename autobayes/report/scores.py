@@ -25,6 +25,10 @@ def title_of(metric: Metric, estimate: Estimate) -> str:
     return capitalised(metric.title) + f" for {estimate.positive!r}" * is_one_sided
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def capitalised(title: str) -> str:
     return title[0].upper() + title[1:]
 

@@ -52,7 +52,10 @@ def calibration_section(summary: Summary) -> Iterator[Block]:
         }
         for point in curve
     ]
-    caption = f"The {metric.title} on the same rows, before and after adapting. In brackets is the change."
+    caption = (
+        f"The {metric.title} on the same rows, before and after adapting, on the search's folds. In brackets is the "
+        "change. A small group gives fewer rows than are asked for."
+    )
     yield Table("calibration", "Each way of calibrating", caption, rows)
 
 

@@ -5,15 +5,11 @@ from typing import TYPE_CHECKING
 from autobayes.evaluation.results import Estimate, Evaluation, Gain, OwnModelResult, Summary
 from autobayes.report.adapting import curve_lines, structure_text
 from autobayes.report.classes import rare_text, recall_text
-from autobayes.report.scores import Lines, beside_guessing, capitalised, difference_text, gain_text, title_of
+from autobayes.report.scores import Lines, beside_guessing, capitalised, count, difference_text, gain_text, title_of
 from autobayes.tasks.metric import Metric, find_metric
 
 if TYPE_CHECKING:
     from autobayes.export.distillation import DistillationCost
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
 
 
 def _scores(estimate: Estimate, where: str, *, brief: bool = False) -> Lines:
@@ -39,7 +35,7 @@ def _worst(estimate: Estimate, nuisance: str | None) -> Lines:
     if not (worst := estimate.worst_group):
         return []
     metric = find_metric(worst.metric)
-    text = f"{metric.text(worst.score)} {metric.title} for {nuisance} {worst.group} ({_count(worst.rows, 'row')})"
+    text = f"{metric.text(worst.score)} {metric.title} for {nuisance} {worst.group} ({count(worst.rows, 'row')})"
     return [(f"Worst of {estimate.groups} groups", text)]
 
 
@@ -67,7 +63,7 @@ def own_model_text(model: OwnModelResult, metric: Metric) -> str:
 
 def summary_lines(summary: Summary) -> Lines:
     estimate = summary.estimate
-    where = "on unseen groups" if summary.unseen_groups else "on random rows"
+    where = "on unseen groups" if summary.unseen_groups else "on held-out rows"
     lines = _scores(estimate, f"over {estimate.rows} unseen groups" if summary.of_rows else where)
     lines += _scores(summary.of_rows, "on their single rows", brief=True) if summary.of_rows else []
     lines += [("Rare classes", rare)] if (rare := rare_text(summary.estimate)) else []
@@ -77,7 +73,7 @@ def summary_lines(summary: Summary) -> Lines:
         lines.append(("Gain over guessing", f"{gain_text(gain, metric)}: the model {AGAINST_GUESSING[gain.verdict]}"))
     if summary.unseen_groups and (ends := estimate.group_range):
         lines.append(("One new group", f"{' to '.join(map(headline.text, ends))} {headline.title}, nine times in ten"))
-    if gap := summary.flattery:
+    if summary.unseen_groups and (gap := summary.flattery):
         random, grouped = f"{headline.text(gap.random)} {headline.title}", headline.text(gap.grouped)
         text = f"would credit the first, untuned trial with {random}, where it gets {grouped} on unseen groups"
         lines.append(("A random split", text))
@@ -95,7 +91,7 @@ def summary_lines(summary: Summary) -> Lines:
         lines.append(("Gain from adapting", _gain(adapted.over_rowwise, metric, "adapting") + action))
         if adapted.curve:
             lines += [("Structure", structure_text(adapted, summary.nuisance, metric)), *curve_lines(adapted, metric)]
-    tried = f"{_count(summary.trials, 'trial')} of {_count(summary.graphs, 'graph')}"
+    tried = f"{count(summary.trials, 'trial')} of {count(summary.graphs, 'graph')}"
     failed = f", {summary.failed} failed" if summary.failed else ""
     return [
         *lines,

@@ -18,7 +18,7 @@ def verdict(summary: Summary, task: Task) -> list[tuple[str, str]]:
         _nuisance(summary, f"the plain {task.estimator_type or 'model'}"),
     ]
     found += [(f"Your model: {model.title}.", f"{own_model_text(model, metric)}.") for model in summary.own_models]
-    if gap := summary.flattery:
+    if summary.unseen_groups and (gap := summary.flattery):
         found.append(_random_split(gap, headline))
     elif summary.unseen_groups:
         found.append(("What a random split would have claimed was not measured.", "The trial for it did not finish."))
@@ -77,19 +77,20 @@ def _expectation(summary: Summary) -> tuple[str, str]:
     where = "on a new group" if summary.unseen_groups else "on more rows like these"
     if summary.of_rows:
         where = "over new groups, with one decision for each"
-        grounds.append(f"A single row gets {metric.text(summary.of_rows.score)}.")
     finding = f"Expect {metric.text(estimate.score)} {metric.title} {where}"
     finding += "." if estimate.guessing is None else f"; guessing gets {metric.text(estimate.guessing)}."
     if estimate.score_interval:
         ends = " to ".join(metric.text(end) for end in estimate.score_interval)
         grounds.append(f"The 95% interval of that mean is {ends}.")
+    if summary.of_rows:
+        grounds.append(f"A single row gets {metric.text(summary.of_rows.score)}.")
     if (gain := summary.over_guessing) and gain.verdict in AGAINST_GUESSING:
         finding += f" The model {AGAINST_GUESSING[gain.verdict]}."
         grounds.append(f"Against giving every row the same answer: {gain_text(gain, metric)}.")
     if (other := find_metric(estimate.headline)).name != estimate.metric:
         grounds.append(f"The {other.title} is {beside_guessing(estimate.scores[other.name], other)}.")
     if not summary.unseen_groups:
-        grounds.append("No whole group was held out, so this says nothing about new people, sessions or devices.")
+        grounds.append("No nuisance's groups were held out, so do not take this for new people, sessions or devices.")
     elif estimate.group_range:
         headline = find_metric(estimate.headline)
         ends = " and ".join(map(headline.text, estimate.group_range))

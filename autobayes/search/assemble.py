@@ -17,7 +17,6 @@ from autobayes.ensemble.manifest import Lineup, Manifest, Use
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.probe import take_probe
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
-from autobayes.errors import InputError
 from autobayes.groups.saved import GroupPrior, GroupSpec
 from autobayes.ood.fitting import Scored, fit_ood
 from autobayes.search.groups.choosing import GroupChoice, choose_group_model
@@ -123,10 +122,6 @@ def _studied(
         chosen = study.affordable(run, best, plan.meta_learners, seconds.until)
         predictions = study.predictions(run, chosen, seconds.until)
     except Unfinished as cause:
-        if not study.refits:
-            raise InputError(
-                f"The held-out rows could not all be predicted, because {cause}. Repeat the command."
-            ) from None
         note = (
             f"Warning: the estimate is not from {plan.split.description}, because {cause}. It is from the folds that "
             "the trials were fitted to. To get it, repeat the command with a larger --budget."
@@ -135,11 +130,13 @@ def _studied(
         return _studied(
             run, replace(plan, split=split, notes=(*plan.notes, note)), replace(study, folds=split.searched), seconds
         )
-    if slow := len(best.fit.best().shares.keys() - {trial.id for trial in chosen.pool}):
+    if best.fit.best().shares.keys() - {trial.id for trial in chosen.pool}:
+        metric = ledger.objective.metric
+        ours, theirs = (metric.text(ledger.objective.score(ledger.y, each.held_out)) for each in (chosen, best))
         note = (
-            f"The ensemble lacks {slow} of its best members, for which there was no time to predict every fold "
-            "and row. "
-            "A larger --budget may admit them."
+            "There was no time to run the slowest members on every fold and row, so the ensemble lacks them. On the "
+            f"search's folds its {metric.title} is {ours}, against {theirs} with them. A larger --budget may admit "
+            "them."
         )
         plan = replace(plan, notes=(*plan.notes, note))
     return chosen, study, predictions, plan

@@ -109,7 +109,9 @@ def search(
             if stop.is_set():
                 raise KeyboardInterrupt
             raise InputError(f"Every trial failed. The last ended with {ledger.trials[-1].error} (see {folder.log})")
-        if len(ledger.trials) == earlier and earlier_ensemble and _is_complete(earlier_ensemble, ledger, data):
+        if len(ledger.trials) == earlier and earlier_ensemble and _is_complete(earlier_ensemble, ledger):
+            if earlier_ensemble.manifest.task != data.task:
+                folder.save_predictor(earlier_ensemble := earlier_ensemble.rescored(data.task))
             log("Nothing is left to do. A larger --budget extends the search.")
             return earlier_ensemble
         # A repeatable run must not depend on how fast meta-learners happen to be fitted.
@@ -134,12 +136,12 @@ def _saved(folder: RunFolder) -> Predictor | None:
         return None
 
 
-def _is_complete(predictor: Predictor, ledger: Ledger, data: Dataset) -> bool:
+def _is_complete(predictor: Predictor, ledger: Ledger) -> bool:
     finished = sum(trial.status == "finished" for trial in ledger.trials)
     summary = predictor.manifest.summary
     lacks_episodes = summary.adapted is not None and not summary.adapted.curve
     is_recorded = predictor.sample is not None and predictor.sample.record is not None
-    is_as_asked = summary.validation == ledger.split.description and predictor.manifest.task == data.task
+    is_as_asked = summary.validation == ledger.split.description
     return is_recorded and is_as_asked and summary.trials == finished and not lacks_episodes
 
 

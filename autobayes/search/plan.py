@@ -59,11 +59,8 @@ def make_plan(
     described = space.model_dump_json(exclude={"group_graphs"} if space.group_graphs == "all" else None)
     identity |= {
         "metric": metric.name,
-        "folds": data.folds.checksum
-        if data.folds
-        else split.n_folds
-        if split.study[0].searched == 0
-        else settings.folds,
+        "folds": data.folds.checksum if data.folds else len(split.study) // settings.repeats,
+        "positive class": getattr(metric, "positive", None),
         "members": [model.key for model in own],
         "search space": "checksum " + hashlib.sha256(described.encode()).hexdigest()[:16],
     }

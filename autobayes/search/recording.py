@@ -34,7 +34,7 @@ def record_of(
         nuisances={i: SavedColumn.of(each.name, each.given) for i, each in enumerate(data.nuisances)},
         origin={i: SavedColumn.of(*column) for i, column in enumerate(data.origin.items())},
         decided=None if split.draws is None else decisions(data, study, held_out, p),
-        probed=_probed(run, split.rows),
+        probed=_probed(run, np.intersect1d(split.rows, study.rows)),
     )
 
 

@@ -1,8 +1,12 @@
 """Choose the row-wise ensemble, which falls back on model A where the other graphs hurt."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from autobayes.ensemble.crossfit import SHORTLIST, CrossFit, Ensemble, shortlist
 from autobayes.evaluation.estimate import fallback_blocks, gain
@@ -62,6 +66,22 @@ def select_rowwise(ledger: Ledger, pool: Sequence[Trial], cross_fit: CrossFitter
     if not all(map(ledger.has_weights, shortlist(fit.trials))):
         fit = cross_fit(pool := [trial for trial in pool if ledger.has_weights(trial.id)], 0)
     return Selected(pool, fit, held_out, by_block, over_a)
+
+
+class _Judged(NamedTuple):
+    block_losses: Sequence[float]
+    family: Hashable
+
+
+def ensemble_on(fit: CrossFit, allowed: NDArray[np.bool_]) -> Ensemble:
+    """Chosen, weighted and calibrated on these of the scored rows alone."""
+    rows = fit.counted[allowed[fit.counted]]
+    trials = {
+        t: _Judged(fit.objective.block_losses(fit.y[rows], fit.predictions(t)[rows], 0 * rows), trial.family)
+        for t, trial in fit.trials.items()
+    }
+    own = CrossFit(trials, fit.predictions, fit.y, fit.block, fit.unit, fit.objective, fit.learners[:1], counted=rows)
+    return own.best()
 
 
 def members_of(ensemble: Ensemble, ledger: Ledger) -> tuple[MemberSummary, ...]:

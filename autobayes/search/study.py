@@ -5,7 +5,7 @@ predict the other rows, and are fitted again to any further folds. Each row keep
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -16,12 +16,13 @@ from autobayes.data.folds import Fold
 from autobayes.data.splits import MOST_SEARCHED_FOLDS, Indices, Split
 from autobayes.ensemble.crossfit import SHORTLIST, Ensemble
 from autobayes.groups.rows import stacked
-from autobayes.learners.trial import predictions_of
+from autobayes.learners.trial import predictions_of, run_refit
+from autobayes.parsing.labels import places_by
 from autobayes.search.candidates import Candidate
 from autobayes.search.executor import Job, Refit, Result
 from autobayes.search.ledger import Ledger
 from autobayes.search.rounds import SearchContext
-from autobayes.search.selection import Selected, cross_fitter, select_rowwise
+from autobayes.search.selection import Selected, cross_fitter, ensemble_on, select_rowwise
 from autobayes.store.records import Trial, ranked
 from autobayes.tasks.metric import Predictions
 from autobayes.tensors.hardware import cpu_workers, thread_pool
@@ -38,6 +39,16 @@ _GRACE_SECONDS = 1.0
 
 Work = dict[int, list[int]]
 """For each trial, the folds in which it has rows to predict."""
+Stacks = list[tuple[Ensemble, Indices]]
+"""The ensembles that answer a fold's open rows, each with its places among those."""
+
+
+def _work(stacks: Sequence[Stacks]) -> Work:
+    work: Work = defaultdict(list)
+    for i, own in enumerate(stacks):
+        for trial in {trial for ensemble, _ in own for trial in ensemble.shares}:
+            work[trial].append(i)
+    return work
 
 
 class Unfinished(Exception):
@@ -96,13 +107,17 @@ class Study:
         width = self.ledger.objective.task.head.width
         return sum(map(len, self._open)) * (_SECONDS_A_ROW + width * _SECONDS_A_CELL)
 
-    def _work(self, by_block: Sequence[Ensemble]) -> Work:
-        work: Work = defaultdict(list)
-        for i, (fold, places) in enumerate(zip(self.folds, self._open, strict=True)):
-            blocks = np.flatnonzero(np.bincount(self.block[fold.held[places]])).tolist()
-            for trial in {trial for block in blocks for trial in by_block[block].shares}:
-                work[trial].append(i)
-        return work
+    def _stacks(self, chosen: Selected) -> list[Stacks]:
+        """For each fold."""
+        found: list[Stacks] = []
+        for fold, places in zip(self.folds, self._open, strict=True):
+            if fold.apart:
+                allowed = np.isin(self.split.rows, self.split.training_rows_of(fold))
+                found.append([(ensemble_on(chosen.fit, allowed), np.arange(len(places)))])
+            else:
+                block = self.block[fold.held[places]]
+                found.append([(chosen.by_block[block[own[0]]], own) for own in places_by(block) if len(own)])
+        return found
 
     def _needs_refit(self, trial: int, fold: int) -> bool:
         return self.folds[fold].searched is None or not self.ledger.has_weights(trial)
@@ -128,58 +143,59 @@ class Study:
             costs += [cost] * (len(costs) < _USUAL_MEMBERS and self._seconds(run, sum(costs) + cost) <= most)
         return min(self._seconds(run, sum(costs)), most) + self.closing_seconds
 
-    def _needs(self, run: SearchContext, chosen: Selected) -> float:
-        trials = {trial.id: trial for trial in self.ledger.finished()}
-        return self._seconds(run, sum(self._cost(trials[t], folds) for t, folds in self._work(chosen.by_block).items()))
+    def _needs(self, run: SearchContext, work: Work) -> float:
+        return self._seconds(run, sum(self._cost(t, work[t.id]) for t in self.ledger.finished() if t.id in work))
 
     def affordable(self, run: SearchContext, best: Selected, learners: Sequence[str], until: float) -> Selected:
         """The best ensemble if its members can be done by then, and otherwise one without the slowest trials."""
         ledger, chosen, pool, slowest = self.ledger, best, self.ledger.rowwise(), np.inf
         cross_fit, costs = cross_fitter(ledger, learners[:1]), {trial.id: self._cost(trial) for trial in pool}
-        while self._needs(run, chosen) > max(until - self.closing_seconds - ledger.elapsed, _GRACE_SECONDS):
+        work = _work(self._stacks(best))
+        while self._needs(run, work) > max(until - self.closing_seconds - ledger.elapsed, _GRACE_SECONDS):
             pool = [trial for trial in pool if costs[trial.id] < slowest]
             if not any(ledger.has_weights(trial.id) for trial in pool):
                 if self.refits:
                     raise Unfinished("the budget is too short for them")
                 break
             chosen = replace(select_rowwise(ledger, pool, cross_fit, 0), over_model_a=best.over_model_a)
-            slowest = max(costs[trial] for ensemble in chosen.by_block for trial in ensemble.shares)
+            slowest = max(map(costs.__getitem__, work := _work(self._stacks(chosen))), default=0)
         return chosen
 
     def predictions(self, run: SearchContext, chosen: Selected, until: float) -> Predictions:
         """For the study's `rows`."""
-        work = self._work(chosen.by_block)
-        found = self._refitted(run, work, until - self.ledger.elapsed, self._needs(run, chosen))
-        for trial, folds in work.items():
-            if left := [i for i in folds if (trial, i) not in found]:
-                found |= zip(((trial, i) for i in left), self._by_stored_models(run, trial, left), strict=True)
-        return np.concatenate([self._stacked(i, chosen, found) for i in range(len(self.folds))])
+        work = _work(stacks := self._stacks(chosen))
+        found = self._refitted(run, work, until - self.ledger.elapsed, self._needs(run, work))
+        for trial in (trial for trial in self.ledger.finished() if trial.id in work):
+            if left := [i for i in work[trial.id] if (trial.id, i) not in found]:
+                found |= zip(((trial.id, i) for i in left), self._in_searched_folds(run, trial, left), strict=True)
+        answers = [chosen.held_out[self._scored_place[fold.held]] for fold in self.folds]
+        for i, own in enumerate(stacks):
+            for ensemble, places in own:
+                known = {t: torch.from_numpy(found[t, i][None, places]) for t in ensemble.shares}
+                answers[i][self._open[i][places]] = stacked(known, ensemble.slots, ensemble.stack)[0].numpy()
+        return np.concatenate(answers)
 
-    def _by_stored_models(self, run: SearchContext, trial: int, folds: Sequence[int]) -> list[Predictions]:
-        member = self.ledger.scored(trial)
-        rows = run.rows.reading(member.preprocessing.of_search(run.cache))
-
-        def of(i: int) -> Predictions:
-            fold = self.folds[i]
-            return predictions_of(member.models.fold(fold.searched or 0), rows, fold.held[self._open[i]])
-
+    def _in_searched_folds(self, run: SearchContext, trial: Trial, numbers: Sequence[int]) -> list[Predictions]:
+        """By the trial's stored models. Only the best trials' are kept, so now and then one is fitted again."""
+        folds, recipe = [self.folds[i] for i in numbers], self.ledger.recipe(trial.id)
+        held = [fold.held[self._open[i]] for i, fold in zip(numbers, folds, strict=True)]
+        if not self.ledger.has_weights(trial.id):
+            how = {"steps": trial.measurements["steps"], "seed": trial.seed}
+            whole = run_refit(
+                run.rows, self.split, recipe, folds, budget=TimeBudget(), stop=None, cache=run.cache, **how
+            )
+            return [p[self._open[i]] for i, p in zip(numbers, whole, strict=True)]
+        models, rows = self.ledger.scored(trial.id).models, run.rows.reading(recipe.preprocessing.of_search(run.cache))
         with thread_pool(cpu_workers()) as threads:
-            return list(threads.map(of, folds))
-
-    def _stacked(self, number: int, chosen: Selected, found: Mapping[tuple[int, int], Predictions]) -> Predictions:
-        held, places = self.folds[number].held, self._open[number]
-        p, block = chosen.held_out[self._scored_place[held]], self.block[held[places]]
-        for b in np.unique(block):
-            ensemble = chosen.by_block[b]
-            known = {t: torch.from_numpy(found[t, number][None, block == b]) for t in ensemble.shares}
-            p[places[block == b]] = stacked(known, ensemble.slots, ensemble.stack)[0].numpy()
-        return p
+            return list(
+                threads.map(lambda fold, own: predictions_of(models.fold(fold.searched), rows, own), folds, held)
+            )
 
     def _refitted(
         self, run: SearchContext, work: Work, seconds: float, needed: float
     ) -> dict[tuple[int, int], Predictions]:
         jobs = sorted(self._jobs(work, max(1.0, seconds / (needed or 1))), key=lambda job: -job.budget.training)
-        until = self.ledger.elapsed + seconds + _GRACE_SECONDS if self.refits else np.inf
+        until = self.ledger.elapsed + seconds + _GRACE_SECONDS
         source = _Refits(run, jobs[::-1], until)
         if jobs:
             run.executor.run(run.rows, self.split, source)
@@ -190,7 +206,7 @@ class Study:
     def _jobs(self, work: Work, slack: float) -> Iterator[Refit]:
         """`slack` is how many times its expected cost a job may take before its training is cut short."""
         for trial in (trial for trial in self.ledger.finished() if trial.id in work):
-            folds = [i for i in work[trial.id] if self._needs_refit(trial.id, i)]
+            folds = [i for i in work[trial.id] if self.folds[i].searched is None]
             candidate = Candidate(trial.graph, trial.settings, self.ledger.recipe(trial.id))
             for start in range(0, len(folds), MOST_SEARCHED_FOLDS):
                 some = tuple(folds[start : start + MOST_SEARCHED_FOLDS])

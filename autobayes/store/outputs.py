@@ -28,6 +28,10 @@ class Outputs:
             raise InputError(f"Writing to {path} would destroy {loss}. Choose another name.")
         if path.is_dir() or not path.parent.is_dir():
             raise InputError(f"Cannot write {path}: it must name a file in a folder that exists.")
+        if path.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+            raise InputError(
+                f"Cannot write {path}: tables are written as CSV, which any spreadsheet opens. End the name in .csv."
+            )
         if suffixes and path.suffix.lower() not in suffixes:
             raise InputError(f"Cannot write {path}: its name must end in {' or '.join(suffixes)}.")
 

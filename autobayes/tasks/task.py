@@ -83,6 +83,11 @@ class Task(Settings, Plugin, ABC, frozen=True):
         """Like labels share a stratum, and an unknown one has -1. Strata stand in wherever a step needs classes."""
         return quantile_bins(y)
 
+    @property
+    def has_classes(self) -> bool:
+        """Whether its strata are the labels themselves."""
+        return self.head.node.discrete
+
     def stratum_names(self, count: int) -> Sequence[object]:
         return [f"eighth {i + 1}" for i in range(count)]
 
@@ -191,16 +196,18 @@ class Task(Settings, Plugin, ABC, frozen=True):
 
     def with_positive(self, name: object) -> Self:
         """With this class as the one that is to be found."""
-        raise InputError(f"A positive class, a threshold and a sensitivity need two classes, not {self.description}.")
+        raise self._not_two_classes()
 
     def with_threshold(self, threshold: float) -> Self:
         """One that calls a row positive from this probability on."""
-        return self.with_positive(None)
+        raise self._not_two_classes()
 
     def threshold_for(self, sensitivity: float, y: Labels, p: Predictions) -> float:
         """The highest threshold that finds this share of the positive rows, in as few digits as take in no more."""
-        self.with_positive(None)
-        raise NotImplementedError
+        raise self._not_two_classes()
+
+    def _not_two_classes(self) -> InputError:
+        return InputError(f"A positive class, a threshold and a sensitivity need two classes, not {self.description}.")
 
     def guess(self, y: Labels) -> Predictions:
         """The best answer that is the same for every row."""

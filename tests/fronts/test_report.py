@@ -86,6 +86,7 @@ def test_a_notebook_shows_the_summary_as_text(model):
 
 def test_the_tables_hold_the_datas_counts_and_each_groups_scores(tmp_path):
     table = people_table(groups=3, labels=("=no", "yes"))
+    table.loc[5, "state"] = None
     model = autobayes.AutoBayesClassifier(trials=2, random_state=7).fit(table, "state", nuisance="subject")
     model.report(tmp_path / "report.html", figures=tmp_path / "figures", tables=tmp_path)
     counts = pd.read_csv(tmp_path / "rows-by-group.csv", index_col="subject")

@@ -198,3 +198,37 @@ def test_members_that_are_too_slow_for_the_folds_are_left_out_or_else_it_is_said
     monkeypatch.undo()
     finished = AutoBayesClassifier(**quick, folds="all", out=tmp_path).fit(X, Y, nuisance=S)
     assert finished.held_out().fold.nunique() == 12 and finished.trials_ == short.trials_
+
+
+def test_the_labels_of_a_users_own_test_rows_have_no_say_in_their_ensemble(quick):
+    (x, y, s), folds = doses(groups=12, rows=20), [(range(140), range(140, 240))]
+    first, moved = (
+        AutoBayesRegressor(**quick, folds=folds).fit(x[::-1], labels, nuisance=pd.Series(s)[::-1]).held_out()
+        for labels in (y[::-1], y[::-1] + 5 * (np.arange(240) >= 140))
+    )
+    assert first.row.tolist() == list(range(141, 241)) and (moved.prediction - first.prediction).mean() < 0.5
+
+
+def test_a_fold_of_a_long_table_trains_on_none_of_its_rows_and_its_windows_are_found_again(cli, tmp_path, quick):
+    rng, t = np.random.default_rng(0), np.arange(1500)
+    table = pd.DataFrame(rng.normal(size=(1500, 2)), columns=["a", "b"]).assign(y=t // 250 % 2, part=t // 430)
+    table.assign(y=table.y.mask(t < 100)).to_csv(tmp_path / "a.csv", index=False)
+    options = ["--label", "y", "--window", 20, "--folds", "part", "--trials", 1, "--space", quick["space"]]
+    cli("search", tmp_path / "a.csv", *options, "--out", tmp_path / "run")
+    held = autobayes.load(tmp_path / "run").held_out()
+    assert (held.fold == (held.last_row - 1) // 430).all() and held.truth.isna().sum() == 5
+    assert cli("importance", tmp_path / "run").status == 0
+
+
+def test_a_member_whose_weights_were_not_kept_is_fitted_again_for_the_unscored_rows(quick, monkeypatch):
+    monkeypatch.setattr(splits, "_MOST_SCORED_ROWS", 60)
+    usual, again = study.Study._in_searched_folds, []
+
+    def without_weights(self, run, trial, numbers):
+        with monkeypatch.context() as patch:
+            patch.setattr(self.ledger, "has_weights", lambda _: False)
+            again.append(usual(self, run, trial, numbers))
+        return again[-1]
+
+    monkeypatch.setattr(study.Study, "_in_searched_folds", without_weights)
+    assert AutoBayesClassifier(**quick).fit(X, Y, nuisance=S).estimate_.accuracy > 0.85 and again
