@@ -123,7 +123,7 @@ def test_windows_are_exactly_those_inside_one_group_recording_and_label(stretche
             expected += range(start, i - length + 1, stride)
             start = i
     cut = autobayes.windows(table, length, stride, by=["y", "s"])
-    assert (cut.x - 0.5).tolist() == [[list(range(first, first + length))] for first in expected]
+    assert (np.asarray(cut.x) - 0.5).tolist() == [[list(range(first, first + length))] for first in expected]
     assert cut.columns["y"].tolist() == table["y"][expected].tolist()
 
 

@@ -70,9 +70,9 @@ def test_a_continuous_recording_and_a_folder_with_no_table_are_named_as_such(mod
     (raw := mne.io.RawArray(X[0], mne.create_info(3, 64.0, "eeg"), verbose="error")).save(tmp_path / "a_raw.fif")
     with pytest.raises(InputError, match="continuous recording"):
         model.predict(raw)
-    assert "continuous recording (Raw), not Epochs" in cli("search", tmp_path / "a_raw.fif", "--label", "event").err
+    assert "continuous recording (Raw) must be cut" in cli("search", tmp_path / "a_raw.fif", "--label", "event").err
     (pictures := tmp_path / "pictures").mkdir()
-    assert "no images and no .fif files" in cli("search", pictures, "--label", "kind").err
+    assert "no images, recordings or x.npy" in cli("search", pictures, "--label", "kind").err
     Image.new("L", (4, 4)).save(pictures / "a.png")
     assert "images but no table of their labels" in cli("search", pictures, "--label", "kind").err
 
