@@ -1,7 +1,7 @@
 """From samples, and the roles of their columns, to an audited data set."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,30 +11,34 @@ import pandas as pd
 from autobayes.data.audit.checks import COPIES, Audit
 from autobayes.data.columns import TableReading, table_schema
 from autobayes.data.dataset import Dataset
+from autobayes.data.epoching import cut_for_training
 from autobayes.data.folds import OwnFolds
+from autobayes.data.lazy import LazyArray, stored
 from autobayes.data.long_tables import Wanted, planned_windows
-from autobayes.data.measurements import Modality, array_modality, as_measurements
+from autobayes.data.measurements import Modality, array_modality, as_measurements, excerpt
 from autobayes.data.nuisances import encode_nuisance
 from autobayes.data.pixels import PixelScale
 from autobayes.data.samples import Samples, Spelling
-from autobayes.data.schema import Schema
+from autobayes.data.schema import Epoching, Schema
 from autobayes.data.timeline import clock_of, sorted_samples, timeline_of, with_tick
 from autobayes.data.totals import without_added_rows
 from autobayes.errors import InputError, listing, nearest
 from autobayes.parsing.cells import find_column
 from autobayes.parsing.labels import UNKNOWN, as_column
 from autobayes.parsing.numbers import settle_numbers
+from autobayes.settings import validated
 from autobayes.tasks.metric import find_metric
 from autobayes.tasks.task import choose_task
 
 MOST_COLUMNS, MOST_VALUES_A_ROW = 200_000, 2**22
+_INSPECTED_CELLS = 2**20
 
 
 @dataclass(frozen=True)
 class Roles:
     """What the columns of some samples are for."""
 
-    label: str
+    label: str | None = None
     nuisances: Sequence[str] = ()
     """Each is COLUMN or COLUMN:NODE_TYPE. Validation holds out groups of the first."""
     ignore: Sequence[str] = ()
@@ -56,6 +60,10 @@ class Roles:
     """The user's own: the name of a column, or a scikit-learn splitter."""
     positive: object = None
     """Of two classes, the one that is to be found."""
+    epoch: tuple[float, float] | None = None
+    band: tuple[float, float] | None = None
+    events: Sequence[str] = ()
+    """With `window` and `stride`, how continuous recordings are cut."""
 
     def __post_init__(self) -> None:
         if self.modality not in (None, "table", "signal", "image"):
@@ -68,12 +76,17 @@ class Roles:
     @property
     def text_columns(self) -> list[str]:
         untyped = (name.rpartition(":")[0] for name in self.nuisances if ":" in name)
-        return [self.label, *self.nuisances, *untyped, *[self.folds] * isinstance(self.folds, str)]
+        return [self.label or "class", *self.nuisances, *untyped, *[self.folds] * isinstance(self.folds, str)]
 
 
-def build_dataset(samples: Samples, roles: Roles) -> Dataset:
+def build_dataset(samples: Samples, roles: Roles, intake: Callable[[Dataset], Dataset] = lambda data: data) -> Dataset:
+    """`intake` may choose among the rows before any is read for the audit."""
+    if not (wanted := roles.label or samples.label):
+        raise InputError("Say which column to predict, with --label COL.")
+    samples, roles = _in_rows(samples, roles, wanted)
     samples = _checked(samples, roles)
-    label, node_types = samples.column(roles.label)[0], _node_types(samples, roles)
+    label = samples.column(wanted)[0]
+    node_types = _node_types(samples, roles, label)
     ignored, audit = [samples.column(name)[0] for name in roles.ignore], Audit(_kept(samples, roles))
     named = list(dict.fromkeys([label, *node_types, *_folds_column(samples, roles, label)]))
     samples = replace(samples, index={"row": np.arange(1, len(samples.x) + 1)} | samples.index)
@@ -113,15 +126,37 @@ def build_dataset(samples: Samples, roles: Roles) -> Dataset:
 
     groups = nuisances[0].codes if nuisances else np.zeros_like(strata)
     # The clocks of a long table were sought before it was cut.
-    schema, clock_notes = (schema, []) if samples.cut else audit.clocks(schema, x, groups, strata)
+    schema, clock_notes = (schema, []) if samples.cut or samples.epoching else audit.clocks(schema, x, groups, strata)
     clock = clock and with_tick(clock, samples, groups)
     schema = schema.with_offsets_for(x).model_copy(update={"time": clock})
     parts, notes = _parts(roles.measurements, schema), [*notes, *samples.notes, *column_notes, *clock_notes]
-    data = Dataset(schema.encode(x), y, task.given(labels, y), label, task, tuple(nuisances), schema, parts)
+    data = Dataset(schema.encode_lazily(x), y, task.given(labels, y), label, task, tuple(nuisances), schema, parts)
     origin = {"row": np.arange(1, len(y) + 1)} | {name: np.asarray(values) for name, values in samples.index.items()}
     timeline, folds = timeline_of(samples, clock, groups) if clock else None, _own_folds(samples, roles, data)
-    data = audit.rows(replace(data, notes=tuple(notes), timeline=timeline, folds=folds, origin=origin))
+    data = intake(replace(data, notes=tuple(notes), timeline=timeline, folds=folds, origin=origin))
+    data = audit.rows(replace(data, x=stored(data.x)))
     return replace(data, notes=(*data.notes, *task.notes(labels, data.y)))
+
+
+def _in_rows(samples: Samples, roles: Roles, label: str) -> tuple[Samples, Roles]:
+    """With continuous recordings cut, and with the nuisance that the files' layout means if the user names none."""
+    if not roles.nuisances and (usual := samples.nuisance) and not find_column(label, [usual]):
+        samples = samples.noting(f"No nuisance was named, so each {usual} is taken for a group.")
+        roles = replace(roles, nuisances=[usual])
+    if not samples.recordings:
+        if roles.epoch or roles.band or roles.events:
+            raise InputError(
+                "--epoch, --band and --event are for continuous recordings, such as EDF files. These rows are "
+                "cut already."
+            )
+        return samples, roles
+    how = {name: getattr(roles, name) for name in Epoching.model_fields} | {"events": tuple(map(str, roles.events))}
+    samples = cut_for_training(samples, validated(Epoching, how), roles.rate)
+    if find_column(label, ["event"]) and pd.isna(samples.columns["event"]).all():
+        raise InputError(
+            "No annotation has a duration, so no window has an event. Use --epoch TMIN TMAX, or another --label."
+        )
+    return samples, replace(roles, window=None, stride=None)
 
 
 def _folds_column(samples: Samples, roles: Roles, label: str) -> list[str]:
@@ -157,7 +192,7 @@ def _checked(samples: Samples, roles: Roles) -> Samples:
 
 
 def _array_schema(samples: Samples, stated: Modality | None) -> Schema:
-    x = np.asarray(samples.x)
+    x = samples.x if isinstance(samples.x, LazyArray) else np.asarray(samples.x)
     has_rate = samples.rate is not None and x.shape[1] <= x.shape[2]
     modality = array_modality(x, stated or ("signal" if samples.channels or has_rate else None))
     return Schema(
@@ -168,7 +203,8 @@ def _array_schema(samples: Samples, stated: Modality | None) -> Schema:
         start=samples.start,
         channels=samples.channels,
         windowing=samples.cut.windowing if samples.cut else None,
-        pixels=PixelScale.of(x) if modality == "image" else None,
+        epoching=samples.epoching,
+        pixels=PixelScale.of(excerpt(x, _INSPECTED_CELLS)) if modality == "image" else None,
     )
 
 
@@ -186,20 +222,20 @@ def _table(
     if isinstance(x, pd.DataFrame):
         x = x.drop(columns=[name for name in x.columns if str(name) in (*targets, *ignored)])
     elif samples.channels or x.dtype.kind not in "biuf":
-        x = pd.DataFrame(x, columns=list(samples.channels) or None)
-    frame, formats = settle_numbers(pd.DataFrame(x, copy=False), spelling.decimal, ())
+        x = samples.frame
+    frame, formats = settle_numbers(x if isinstance(x, pd.DataFrame) else samples.frame, spelling.decimal, ())
     schema, notes = table_schema(frame, TableReading(targets, formats, spelling.decimal, keep))
     return frame if isinstance(x, pd.DataFrame) else x, schema.model_copy(update={"units": spelling.units}), notes
 
 
-def _node_types(samples: Samples, roles: Roles) -> dict[str, str | None]:
+def _node_types(samples: Samples, roles: Roles, label: str) -> dict[str, str | None]:
     """Each nuisance's own name, and its node type if one is stated."""
     found: dict[str, str | None] = {}
     for spec in roles.nuisances:
         typed = ":" in spec and find_column(spec, samples.names) is None
         name, _, node_type = spec.rpartition(":") if typed else (spec, "", "")
         name = samples.column(name)[0]
-        if name in (*found, samples.column(roles.label)[0]):
+        if name in (*found, label):
             raise InputError(f"The column {name!r} is given twice. Each label and nuisance needs its own.")
         found[name] = node_type or None
     return found

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from autobayes.data.epoching import cut_for_model
+from autobayes.data.lazy import LazyArray
 from autobayes.data.measurements import as_measurements, has_names
 from autobayes.data.samples import Samples
 from autobayes.data.schema import Column, Schema, Windowing
@@ -21,6 +23,12 @@ def conform(samples: Samples, schema: Schema, targets: Sequence[str], labels: Co
 
     `labels` are words that mean a class here, whatever else they may mean.
     """
+    if samples.recordings:
+        samples = cut_for_model(samples, schema)
+    elif schema.epoching and schema.epoching.band and not samples.epoching:
+        samples = samples.noting(
+            "These rows are taken to be filtered already, from {:g} to {:g} Hz.".format(*schema.epoching.band)
+        )
     if schema.rate and samples.rate and not np.isclose(schema.rate, samples.rate, rtol=0.01):
         raise InputError(
             f"These rows are sampled at {samples.rate:g} Hz, and the model's at {schema.rate:g}. Resample."
@@ -39,7 +47,10 @@ def conform(samples: Samples, schema: Schema, targets: Sequence[str], labels: Co
         return _by_position(samples, schema, present)
     if isinstance(samples.x, pd.DataFrame):
         raise InputError(f"The model reads {schema.modality}s of shape {schema.given_shape}, but this is a table.")
-    return _in_time(_by_channel(samples, schema), schema)
+    samples = _in_time(_by_channel(samples, schema), schema)
+    return (
+        replace(samples, x=samples.x.stored()) if isinstance(samples.x, LazyArray) and samples.x.is_small else samples
+    )
 
 
 def _as_batch(x: Any, schema: Schema) -> Any:
@@ -52,7 +63,7 @@ def _as_batch(x: Any, schema: Schema) -> Any:
 def _by_position(samples: Samples, schema: Schema, targets: Sequence[str]) -> Samples:
     x = samples.x
     if schema.named and samples.channels and x.ndim == 2:
-        return replace(samples, x=pd.DataFrame(x, columns=list(samples.channels)), channels=())
+        return replace(samples, x=samples.frame, channels=())
     if isinstance(x, pd.DataFrame) and not schema.named and x.shape[1:] != schema.given_shape:
         timed = [find_column(schema.time.name, samples.names)] if schema.time else []
         columns = dict(samples.column(name) for name in (*targets, *timed) if name)  # They upset the match by position.
@@ -75,6 +86,8 @@ def _in_time(samples: Samples, schema: Schema) -> Samples:
     if schema.start is None or samples.start is None or not schema.rate:
         return samples
     first, length = round((schema.start - samples.start) * schema.rate), schema.given_shape[-1]
+    if (first, length) == (0, samples.x.shape[-1]):
+        return samples
     if first < 0 or first + length > samples.x.shape[-1]:
         spans = ((samples.start, samples.x.shape[-1]), (schema.start, length))
         theirs, ours = (f"tmin={start:g} to tmax={start + (n - 1) / schema.rate:g}" for start, n in spans)

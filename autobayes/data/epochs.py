@@ -10,18 +10,9 @@ import numpy as np
 from autobayes.data.samples import Samples
 from autobayes.errors import InputError, listing, reading, require
 
-_CUT_FIRST = "a continuous recording (Raw), not Epochs. Cut it at its events with mne.Epochs, and give those."
 
-
-def as_samples(x: Any) -> Samples:
-    """Epochs with their metadata, event names and channels other than triggers; anything else as it is.
-
-    A channel that is marked as bad is missing.
-    """
-    if not (hasattr(x, "ch_names") and hasattr(x, "get_data")):
-        return x if isinstance(x, Samples) else Samples(x)
-    if not hasattr(x, "event_id"):
-        raise InputError(f"This is {_CUT_FIRST}" if hasattr(x, "n_times") else f"Give Epochs, not {type(x).__name__}.")
+def of_epochs(x: Any) -> Samples:
+    """Epochs with their metadata, event names and channels other than triggers. A bad channel is missing."""
     picks = [i for i, kind in enumerate(x.get_channel_types()) if kind != "stim"]
     data = x.get_data(picks, verbose="error").astype(np.float32)  # Drops bad epochs, so it comes before the events.
     channels = tuple(x.ch_names[i] for i in picks)
@@ -44,25 +35,24 @@ def read_epochs(paths: Sequence[Path]) -> Samples:
     for path in paths:
         with reading(path):
             if not any(_continues(path, whole, events) for whole in paths):
-                samples = as_samples(_opened(path))
+                samples = of_epochs(_opened(path))
                 recordings[path] = replace(samples, columns={"file": path.name} | samples.columns)
     notes = dict.fromkeys(f"{path.name}: {note}" for path, samples in recordings.items() for note in samples.notes)
     return joined(recordings, [listing(notes, 3)] if notes else ())
 
 
-def _opened(path: Path) -> Any:
+def is_epochs_file(path: Path) -> bool:
+    """As opposed to a continuous recording."""
     mne = require("mne", "signals")
+    with reading(path), mne.use_log_level("error"):
+        if (kind := mne.what(path)) == "evoked":
+            raise InputError(f"{path} holds an average (Evoked), not Epochs.")
+    return bool(kind != "raw")
+
+
+def _opened(path: Path) -> Any:
     with reading(path):
-        try:
-            return mne.read_epochs(path, preload=False, verbose="error")
-        except ValueError:
-            with mne.use_log_level("error"):
-                kind = mne.what(path)
-            if kind not in ("raw", "evoked"):
-                raise
-    raise InputError(
-        f"{path} holds {_CUT_FIRST}" if kind == "raw" else f"{path} holds an average (Evoked), not Epochs."
-    )
+        return require("mne", "signals").read_epochs(path, preload=False, verbose="error")
 
 
 def _continues(part: Path, whole: Path, events: Mapping[Path, Any]) -> bool:

@@ -1,66 +1,144 @@
-"""A folder of images, with a table of their labels."""
+"""Image files, labelled by their folders or by a table."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.measurements import channels_first
+from autobayes.data.lazy import Array, LazyArray
+from autobayes.data.measurements import channels_first, spaced
 from autobayes.data.pixels import on_paper
-from autobayes.data.samples import MOST_BYTES, Samples
+from autobayes.data.samples import Samples, Spelling
+from autobayes.data.schema import Schema
 from autobayes.errors import InputError, listing, reading
 from autobayes.parsing.cells import text_of
+from autobayes.parsing.labels import Codes
+from autobayes.tensors.hardware import usable_cores
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
-_LONGEST_SIDE = 128
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
+_LONGEST_SIDE = 224
 _INSPECTED = 200
+_THREADED_PIXELS = 64 * 64
+"""With fewer, decoding a file is all overhead, which threads cannot share."""
+_ORIENTATION, _TURNED = 0x0112, (5, 6, 7, 8)
 
 
-def find_images(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.rglob("*") if p.suffix.lower() in _SUFFIXES and not p.name.startswith("."))
+@dataclass(frozen=True, eq=False)
+class ImageFiles(LazyArray):
+    paths: NDArray[Any]
+    row: tuple[int, ...]
+    kind: np.dtype[Any]
+    """The deepest among the pictures that were inspected."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.paths), *self.row
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.kind
+
+    def take(self, rows: Codes) -> Self:
+        return replace(self, paths=self.paths[rows])
+
+    def within(self, side: int) -> Self:
+        """With no side longer than this."""
+        return replace(self, row=(*_scaled(self.row[:2], side), self.row[2]))
+
+    def stored(self) -> Array:
+        """Each file is decoded once."""
+        return np.asarray(self)
+
+    def read(self) -> NDArray[Any]:
+        x = np.zeros(self.shape, self.kind)
+        channels, height, width = channels_first(x).shape[1:]
+
+        def decode(i: int) -> None:
+            pixels = _pixels(_opened(self.paths[i], max(height, width)), channels, (width, height))
+            channels_first(x)[i] = np.moveaxis(np.atleast_3d(_as_deep_as(pixels, self.kind, self.paths[i])), 2, 0)
+
+        with ThreadPoolExecutor(usable_cores()) as threads:
+            list((threads.map if height * width > _THREADED_PIXELS else map)(decode, range(len(x))))
+        return x
 
 
-def read_images(folder: Path, found: list[Path], table: pd.DataFrame | None, shape: tuple[int, ...] | None) -> Samples:
-    """Those of the images that the table names or, without one, all. They take `shape`, or else the commonest."""
-    paths = found if table is None else _named_by(table, found, folder)
-    shape = shape or _commonest_shape(paths)
-    channels, height, width = channels_first(np.empty((0, *shape))).shape[1:]
-    if channels not in (1, 3):
+def read_images(folder: Path, found: Sequence[Path], schema: Schema | None) -> Samples:
+    """The folder above a picture is its class, and the one above that its domain."""
+    top = len(folder.parts)
+    parents = [(folder.resolve().name, *path.parts[top:-1]) for path in found]
+    depth, notes = Counter(map(len, parents)).most_common(1)[0][0], []
+    if not schema and (loose := [path.name for path, own in zip(found, parents, strict=True) if len(own) < depth]):
+        notes.append(f"These pictures lie outside the folders of the classes, and are skipped: {listing(loose, 3)}.")
+        found, parents = (
+            [p for p, own in zip(found, parents, strict=True) if len(own) >= depth],
+            [own for own in parents if len(own) >= depth],
+        )
+    samples = _samples(folder, found, schema).noting(*notes)
+    if depth == 1:
+        return samples
+    levels = [own[depth - 2 : depth] if len(own) >= depth else (None, None) for own in parents]
+    domains, classes = np.array(levels, object).T
+    nuisance = "domain" if len(set(domains)) > 1 else None
+    columns = {"class": classes, "domain": domains}
+    return replace(samples, columns=columns, spelling=Spelling(), label="class", nuisance=nuisance)
+
+
+def read_listed(folder: Path, found: Sequence[Path], table: pd.DataFrame, schema: Schema | None) -> Samples:
+    """Those of the images that the table names."""
+    samples = _samples(folder, _named_by(table, found, folder), schema)
+    return replace(samples, columns={str(name): values for name, values in table.items()}, files=tuple(found))
+
+
+def _samples(folder: Path, paths: Sequence[Path], schema: Schema | None) -> Samples:
+    """They take the model's shape, or else the commonest."""
+    sizes, modes = zip(*(_header(paths[i]) for i in spaced(len(paths), _INSPECTED)), strict=True)
+    shape = (
+        schema.given_shape if schema else (*_usual_size(sizes), 1 if all(mode[0] in "1LIF" for mode in modes) else 3)
+    )
+    if len(shape) not in (2, 3) or channels_first(np.empty((0, *shape))).shape[1] not in (1, 3):
         raise InputError(f"The model reads arrays of shape {shape}, which image files cannot supply.")
-    if len(paths) * np.prod(shape) > MOST_BYTES:
-        raise InputError(f"The images in {folder} would take more than {MOST_BYTES // 2**30} GB.")
-    x = np.zeros((len(paths), *shape), np.uint8)
-    for i, path in enumerate(paths):
-        pixels = _pixels(_opened(path), channels, (width, height))
-        if pixels.dtype != x.dtype:
-            if i and np.float32 in (pixels.dtype, x.dtype):
-                raise InputError(
-                    f"{folder} mixes floating-point images with others, such as {path.name}. Use one kind."
-                )
-            x, pixels = (_deepened(x, pixels.dtype), pixels) if x.dtype == np.uint8 else (x, _deepened(pixels, x.dtype))
-        channels_first(x)[i] = np.moveaxis(np.atleast_3d(pixels), 2, 0)
-    columns = {} if table is None else {str(name): values for name, values in table.items()}
-    return Samples(x, columns, index={"file": [path.relative_to(folder).as_posix() for path in paths]})
+    deep = (paths[i] for i, mode in zip(spaced(len(paths), _INSPECTED), modes, strict=True) if mode[0] in "IF")
+    kind = np.result_type(np.uint8, *{_pixels(_opened(path, 1), 1, (1, 1)).dtype for path in deep})
+    (files := np.empty(len(paths), object))[:] = paths
+    names = ["/".join(path.parts[len(folder.parts) :]) for path in paths]
+    return Samples(ImageFiles(files, shape, kind), index={"file": names}, files=tuple(paths))
 
 
-def _opened(path: Path) -> "Image":
+def _header(path: Path) -> tuple[tuple[int, int], str]:
+    """The height and width once it is upright, and the mode."""
+    from PIL import Image
+
+    with reading(path), Image.open(path) as file:
+        return file.size if file.getexif().get(_ORIENTATION) in _TURNED else (file.height, file.width), file.mode
+
+
+def _opened(path: Path, side: int) -> "Image":
+    """A large JPEG is decoded at a fraction of its size, which leaves at least twice this `side`."""
     from PIL import Image, ImageOps
 
     with reading(path), Image.open(path) as file:
+        file.draft(None, (2 * side, 2 * side))
         return ImageOps.exif_transpose(file)
 
 
-def _commonest_shape(paths: list[Path]) -> tuple[int, ...]:
-    kinds = [(image.size, image.mode[0]) for image in map(_opened, paths[:: 1 + len(paths) // _INSPECTED])]
-    width, height = Counter(size for size, _ in kinds).most_common(1)[0][0]
-    scale, is_grey = min(1, _LONGEST_SIDE / max(width, height)), all(mode in "1LIF" for _, mode in kinds)
-    return max(1, round(height * scale)), max(1, round(width * scale)), 1 if is_grey else 3
+def _usual_size(sizes: Sequence[tuple[int, int]]) -> tuple[int, int]:
+    """The commonest or, if most pictures have another, the median."""
+    size, count = Counter(sizes).most_common(1)[0]
+    return _scaled(size if 2 * count >= len(sizes) else np.median(sizes, 0).tolist(), _LONGEST_SIDE)
+
+
+def _scaled(size: Sequence[float], side: int) -> tuple[int, int]:
+    height, width = (max(1, round(length * min(1, side / max(size)))) for length in size)
+    return height, width
 
 
 def _pixels(image: "Image", channels: int, size: tuple[int, int]) -> NDArray[Any]:
@@ -77,28 +155,46 @@ def _pixels(image: "Image", channels: int, size: tuple[int, int]) -> NDArray[Any
     return np.asarray(image.convert("RGB" if channels == 3 else "L").resize(size))
 
 
-def _deepened(pixels: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Bytes on the scale of 16 bits."""
-    return np.asarray(pixels.astype(dtype) * 257)
+def _as_deep_as(pixels: NDArray[Any], kind: np.dtype[Any], path: Path) -> NDArray[Any]:
+    """Bytes and 16 bits, each on the other's scale."""
+    if pixels.dtype == kind:
+        return pixels
+    if np.float32 in (pixels.dtype, kind):
+        raise InputError(f"The folder mixes floating-point images with others, such as {path.name}. Use one kind.")
+    return np.asarray(pixels.astype(kind) * 257 if pixels.dtype == np.uint8 else (pixels / 257).round())
 
 
-def _named_by(table: pd.DataFrame, found: list[Path], folder: Path) -> list[Path]:
-    """The files of the column that names the most of them: by path, by name or by name without its suffix."""
+def _keys(
+    table: pd.DataFrame, found: Sequence[Path], folder: Path
+) -> tuple[dict[str, list[str]], dict[str, list[Path]]]:
+    """Each column's cells as keys, and the files that a key means: by path, name, or name without its suffix."""
     lookup: dict[str, list[Path]] = defaultdict(list)
     for path in found:
-        for key in {path.relative_to(folder).as_posix(), path.name, path.stem, path.stem.lstrip("0") or "0"}:
+        for key in {"/".join(path.parts[len(folder.parts) :]), path.name, path.stem, path.stem.lstrip("0") or "0"}:
             lookup[key.casefold()].append(path)
 
     def key_of(cell: object) -> str:
         return text_of(cell).replace("\\", "/").removeprefix("./").casefold()
 
-    def fit(keys: list[str]) -> tuple[int, bool]:
-        return len(lookup.keys() & keys), keys[0].endswith(_SUFFIXES)
+    return {str(name): list(map(key_of, cells)) for name, cells in table.items()}, lookup
 
-    columns = {str(name): list(map(key_of, cells)) for name, cells in table.items()}
+
+def names_any(table: pd.DataFrame, found: Sequence[Path], folder: Path) -> bool:
+    """Whether it is a table of these pictures' labels. One that a model wrote is not."""
+    columns, lookup = _keys(table.head(_INSPECTED), found, folder)
+    return "ood_score" not in columns and any(
+        2 * sum(key in lookup for key in keys) >= len(keys) for keys in columns.values()
+    )
+
+
+def _named_by(table: pd.DataFrame, found: Sequence[Path], folder: Path) -> list[Path]:
+    """The files of the column that names the most of them."""
+    columns, lookup = _keys(table, found, folder)
+
+    def fit(keys: list[str]) -> tuple[int, bool]:
+        return len(lookup.keys() & keys), keys[0].endswith(SUFFIXES)
+
     keys = max(columns.values(), key=fit)
-    if not fit(keys)[0]:
-        raise InputError(f"No column of the table in {folder} names its images.")
     tied = {name: [lookup.get(key) for key in other] for name, other in columns.items() if fit(other) == fit(keys)}
     if any(files != [lookup.get(key) for key in keys] for files in tied.values()):
         raise InputError(f"The columns {listing(tied)} of the table in {folder} could each name the images. Keep one.")

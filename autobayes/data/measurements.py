@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autobayes.data.lazy import Array, FileArray, LazyArray
 from autobayes.errors import InputError, listing
 
 Modality = Literal["table", "signal", "image"]
@@ -19,8 +20,8 @@ def as_measurements(x: Any) -> Any:
     """`x` as a data frame or an array, once it is known to be a batch of rows."""
     if hasattr(x, "columns") and not isinstance(x, pd.DataFrame):
         x = pd.DataFrame({name: np.asarray(x[name]) for name in x.columns})
-    if not isinstance(x, pd.DataFrame):
-        x = _stacked(x.toarray() if hasattr(x, "toarray") else x)
+    if not isinstance(x := FileArray.of_map(x), pd.DataFrame):
+        x = x if isinstance(x, LazyArray) else _stacked(x.toarray() if hasattr(x, "toarray") else x)
         if x.dtype.kind == "c" or (x.ndim > 2 and x.dtype.kind not in "biuf"):
             raise InputError(
                 f"The measurements must be real numbers; got {x.dtype}."
@@ -60,7 +61,7 @@ def _shape(row: Any) -> tuple[int, ...]:
     return np.shape(row) if hasattr(row, "shape") else np.array(row, dtype=object).shape
 
 
-def array_modality(x: NDArray[Any], stated: Modality | None) -> Modality:
+def array_modality(x: Array, stated: Modality | None) -> Modality:
     """Unless it is stated, three axes are grey images when they are bytes or square, and otherwise a signal."""
     if stated == "table" or (stated == "signal" and x.ndim == 4):
         raise InputError(f"Measurements of shape {x.shape} cannot be a {stated}.")
@@ -84,9 +85,16 @@ def channels_first(images: Any) -> Any:
 
 def rows_of(x: Any, rows: Any) -> Any:
     """Some rows of a data frame, a series or an array, by position."""
+    if isinstance(x, LazyArray):
+        return x.take(np.arange(len(x))[rows])
     return x.iloc[rows] if isinstance(x, pd.DataFrame | pd.Series) else np.asarray(x)[rows]
 
 
 def spaced(count: int, most: int) -> NDArray[np.int64]:
     """At most so many places, spread evenly over `count`."""
     return np.linspace(0, count - 1, min(count, most)).astype(np.int64)
+
+
+def excerpt(x: Array, cells: int) -> NDArray[Any]:
+    """An array as it is. Of a lazy one, rows from all over it, with about so many cells in all."""
+    return x[spaced(len(x), max(16, cells * len(x) // x.size))] if isinstance(x, LazyArray) else x

@@ -1,30 +1,34 @@
 """Readers of packed files: NumPy archives, workbooks and Parquet."""
 
+import math
 import re
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from autobayes.data.delimited import parse_delimited
+from autobayes.data.lazy import FileArray
 from autobayes.data.samples import MOST_BYTES, Samples
 from autobayes.data.schema import Schema
 from autobayes.errors import InputError, listing, reading, require
 from autobayes.parsing.cells import find_column, fold_name
+from autobayes.tensors import scratch
 
+_ZIP_HEADER = 30
+"""The bytes before a member's name. The last four are the lengths of that name and of its extra field."""
 _RATE_KEYS = ("rate", "sfreq", "fs", "srate", "sampling_rate")
 
 
 @contextmanager
-def _archive(path: Path, advice: str) -> Iterator[None]:
-    """Refuse a zip file that unpacks to too much, and explain a failure to read it."""
+def _explained(path: Path, advice: str) -> Iterator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
         yield
     except InputError:
         raise
@@ -33,9 +37,56 @@ def _archive(path: Path, advice: str) -> Iterator[None]:
 
 
 def read_npz(path: Path) -> Samples:
-    advice = "Save it again with numpy.savez, as arrays of numbers or text."
-    with _archive(path, advice), np.load(path, allow_pickle=False) as file:
-        arrays = dict(file)
+    with (
+        _explained(path, "Save it again with numpy.savez, as arrays of numbers or text."),
+        zipfile.ZipFile(path) as file,
+    ):
+        members = {member.filename.removesuffix(".npy"): member for member in file.infolist()}
+        lazy = {name: x for name, member in members.items() if (x := _in_archive(path, member)) is not None}
+        check_size(path, sum(member.file_size for name, member in members.items() if name not in lazy))
+        arrays = {name: lazy[name] if name in lazy else _array(file.open(member)) for name, member in members.items()}
+    return _of_arrays(path, arrays)
+
+
+def read_npy(path: Path, files: Sequence[Path]) -> Samples:
+    """One file of measurements, or a folder in which each file is an array by its name."""
+    arrays: dict[str, Any] = {}
+    for file in files:
+        with _explained(file, "Save it again with numpy.save, as an array of numbers or text."):
+            if (array := _on_disk(file, 0)) is None:
+                check_size(file, file.stat().st_size)
+            arrays[file.stem if path.is_dir() else "x"] = _array(file.open("rb")) if array is None else array
+    return _of_arrays(path, arrays)
+
+
+def _array(file: IO[bytes]) -> NDArray[Any]:
+    with file:
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _in_archive(path: Path, member: zipfile.ZipInfo) -> FileArray | None:
+    if member.compress_type != zipfile.ZIP_STORED:
+        return None
+    name, extra = np.fromfile(path, "<u2", 2, offset=member.header_offset + _ZIP_HEADER - 4).tolist()
+    return _on_disk(path, member.header_offset + _ZIP_HEADER + name + extra)
+
+
+def _on_disk(path: Path, start: int) -> FileArray | None:
+    """The array that starts there, if it is of signals or images and too large to be held."""
+    with path.open("rb") as file:
+        file.seek(start)
+        is_first = np.lib.format.read_magic(file) == (1, 0)
+        header = np.lib.format.read_array_header_1_0 if is_first else np.lib.format.read_array_header_2_0
+        (shape, by_column, dtype), offset = header(file), file.tell()
+    size = math.prod(shape) * dtype.itemsize
+    if len(shape) < 3 or by_column or dtype.kind not in "biuf" or size <= scratch.MOST_IN_MEMORY:
+        return None
+    if offset + size > path.stat().st_size:
+        raise EOFError("it ends before its array does")
+    return FileArray(path.resolve(), offset, shape[1:], dtype, np.arange(shape[0]))
+
+
+def _of_arrays(path: Path, arrays: dict[str, Any]) -> Samples:
     key = find_column("x", arrays)
     if key is None:
         raise InputError(f"{path} has no array 'x' of measurements. It holds: {listing(arrays)}.")
@@ -46,13 +97,14 @@ def read_npz(path: Path) -> Samples:
     if arrays[key].ndim == 3 and len(rates) > 1:
         raise InputError(f"{path} mixes sampling rates ({listing(rates)}). Resample to one.")
     rate = float(rates[0]) if arrays[key].ndim <= 3 and len(rates) == 1 else None
-    return Samples(arrays.pop(key), arrays, rate=rate)
+    return Samples(arrays.pop(key), arrays, rate=rate, label="y")
 
 
 def read_workbook(path: Path, text_columns: Collection[str], schema: Schema | None) -> Samples:
     """The one sheet with content or, of several, the one whose header has the columns that are wanted."""
     require("openpyxl", "tables")
-    with _archive(path, "Save it again as .xlsx or .csv."):
+    with _explained(path, "Save it again as .xlsx or .csv."), zipfile.ZipFile(path) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()))
         book = pd.read_excel(path, sheet_name=None, header=None, dtype=object, keep_default_na=False)
     wanted = set(map(fold_name, (schema and schema.needed_columns) or text_columns))
     found = {
@@ -67,7 +119,7 @@ def read_workbook(path: Path, text_columns: Collection[str], schema: Schema | No
         raise InputError(f"{path} needs one sheet of data; it has {listing(chosen) or 'none'}. Save one table in it.")
     content = book[chosen[0]].map(_beyond_doubt).to_csv(sep="\t", header=False, index=False).encode()
     samples = parse_delimited(content, path, text_columns, schema)
-    if pd.DataFrame(samples.x).isna().any(axis=None) and _has_unsolved_formulas(path):
+    if samples.frame.isna().any(axis=None) and _has_unsolved_formulas(path):
         return samples.noting(
             "Warning: formulas with no saved value count as empty. Save the workbook in a spreadsheet."
         )

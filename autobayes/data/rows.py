@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from autobayes.data.dataset import Dataset
+from autobayes.data.lazy import LazyArray
 from autobayes.data.nuisances import Nuisance
 from autobayes.data.splits import Indices
 from autobayes.errors import InputError
@@ -91,6 +92,25 @@ class InMemory:
         return _in_memory, (self.x.cpu().numpy(),)
 
 
+@dataclass(frozen=True)
+class OnDemand:
+    x: LazyArray
+    device: str = "cpu"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.x.shape
+
+    def take(self, places: Tensor | slice) -> Tensor:
+        if isinstance(places, slice):
+            return torch.from_numpy(self.x[places]).to(self.device)
+        rows = self.x[places.flatten().cpu().numpy()]
+        return torch.from_numpy(rows).to(self.device).reshape(*places.shape, *self.shape[1:])
+
+    def to(self, device: str) -> "OnDemand":
+        return OnDemand(self.x, device)
+
+
 def _in_memory(x: NDArray[Any]) -> InMemory:
     return InMemory(shared_tensor(x))
 
@@ -107,6 +127,8 @@ class Rows:
     nuisance_values: Tensor
     given: NDArray[Any] | None = None
     """The labels in the user's own values."""
+    known: dict[str, Tensor] = field(default_factory=dict)
+    """Features that are too costly for each worker to compute, under their keys in a cache."""
 
     @classmethod
     def of(cls, data: Dataset) -> tuple["Rows", Shapes]:
@@ -123,7 +145,8 @@ class Rows:
         )
         label = label.float() if label.is_floating_point() else label
         roles = label, shared_tensor(data.strata), torch.from_numpy(strata), torch.from_numpy(values)
-        return cls(data.task, _in_memory(data.x), *roles, data.given), shapes
+        source = OnDemand(data.x) if isinstance(data.x, LazyArray) else _in_memory(data.x)
+        return cls(data.task, source, *roles, data.given), shapes
 
     @classmethod
     def holding(cls, task: Task, batch: Batch) -> "Rows":
@@ -166,11 +189,12 @@ class Rows:
 
     def reading(self, source: RowSource) -> "Rows":
         """The same rows, with other measurements."""
-        return replace(self, source=source)
+        return replace(self, source=source, known={})
 
     def to(self, device: str) -> "Rows":
         roles: dict[str, Any] = {name: getattr(self, name).to(device) for name in Batch._fields[1:]}
-        return replace(self, source=self.source.to(device), **roles)
+        known = {key: features.to(device) for key, features in self.known.items()}
+        return replace(self, source=self.source.to(device), known=known, **roles)
 
 
 def _groups(nuisance_strata: Tensor) -> Tensor:

@@ -2,21 +2,26 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from autobayes.data.measurements import rows_of
-from autobayes.data.schema import Windowing
+from autobayes.data.lazy import Array, LazyArray
+from autobayes.data.measurements import rows_of, spaced
+from autobayes.data.schema import Epoching, Windowing
 from autobayes.errors import InputError, listing, nearest
 from autobayes.parsing.cells import find_column
 from autobayes.parsing.labels import LabelColumn, as_column
 from autobayes.parsing.numbers import Mark
+from autobayes.tensors.scratch import MOST_IN_MEMORY
+
+if TYPE_CHECKING:
+    from autobayes.data.recordings import Recording
 
 MOST_BYTES = 32 * 2**30
-"""Data is held in memory, so a file that is, or unpacks to, more than this is refused."""
+"""A file that must be held in memory is refused if it is, or unpacks to, more than this."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Samples:
-    x: pd.DataFrame | NDArray[Any]
+    x: pd.DataFrame | Array
     """A table, whose columns may include the label and nuisances; or an array of measurements."""
     columns: dict[str, Any] = field(default_factory=dict)
     """Per-row values that stand beside `x`."""
@@ -55,6 +60,19 @@ class Samples:
     cut: Cut | None = None
     files: tuple[Path, ...] = ()
     """Those that were read."""
+    recordings: tuple["Recording", ...] = ()
+    """Continuous ones that have yet to be cut. Until then there are no rows."""
+    epoching: Epoching | None = None
+    label: str | None = None
+    nuisance: str | None = None
+    """The columns that the layout of the files means for these roles, where the user names none."""
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Of a table, whose columns are named by the `channels` if it is an array."""
+        if isinstance(self.x, pd.DataFrame):
+            return self.x
+        return pd.DataFrame(np.asarray(self.x), columns=list(self.channels) or None, copy=False)
 
     @property
     def names(self) -> list[str]:
@@ -78,6 +96,14 @@ class Samples:
 
     def noting(self, *notes: str) -> "Samples":
         return replace(self, notes=(*self.notes, *notes))
+
+    def abridged(self) -> "Samples":
+        """As they are or, if they are read lazily and would not fit in memory, some from all over."""
+        if not isinstance(self.x, LazyArray) or self.x.is_small:
+            return self
+        dropped = np.ones(count := len(self.x), bool)
+        dropped[spaced(count, MOST_IN_MEMORY * count // (self.x.size * self.x.dtype.itemsize))] = False
+        return self.without(dropped).noting(f"Only {(~dropped).sum():,} of the {count:,} rows are read.")
 
     def without(self, rows: NDArray[np.bool_]) -> "Samples":
         def rest(columns: dict[str, Any]) -> dict[str, Any]:

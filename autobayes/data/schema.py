@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 from pydantic import BaseModel
 
+from autobayes.data.lazy import Array, LazyArray, Mapped
 from autobayes.data.measurements import Modality, as_measurements, channels_first, has_names, rows_of, spaced
 from autobayes.data.pixels import PixelScale
 from autobayes.errors import InputError, listing
@@ -78,6 +79,19 @@ class Windowing(BaseModel, frozen=True):
         return Schema(modality="table", given_shape=(len(self.columns),), columns=self.columns, named=True)
 
 
+class Epoching(BaseModel, frozen=True):
+    """How continuous recordings become rows: epochs around their events, or else windows."""
+
+    epoch: tuple[float, float] | None = None
+    """From and to, in seconds after an event. Both ends are included."""
+    window: int | None = None
+    stride: int | None = None
+    """Both in samples."""
+    band: tuple[float, float] | None = None
+    events: tuple[str, ...] = ()
+    """The annotations to cut at. By default, all."""
+
+
 class Schema(BaseModel, frozen=True):
     modality: Modality
     given_shape: tuple[int, ...]
@@ -94,9 +108,17 @@ class Schema(BaseModel, frozen=True):
     channels: tuple[str, ...] = ()
     unused_channels: tuple[int, ...] = ()
     windowing: Windowing | None = None
+    epoching: Epoching | None = None
     pixels: PixelScale | None = None
     time: Clock | None = None
     """The column that the user named as the order of the rows."""
+
+    @property
+    def stride(self) -> int | None:
+        """The samples from one row to the next, if rows are consecutive windows."""
+        if self.epoching and self.epoching.window:
+            return self.epoching.stride or self.epoching.window
+        return self.windowing.stride if self.windowing else None
 
     @cached_property
     def text_columns(self) -> list[str]:
@@ -144,7 +166,7 @@ class Schema(BaseModel, frozen=True):
 
     def encode(self, x: Any) -> NDArray[Any]:
         """(n, features), (n, channels, time) or (n, channels, height, width). Missing values are NaN."""
-        x = as_measurements(x)
+        x = np.asarray(x) if isinstance(x := as_measurements(x), LazyArray) else x
         if not self.offsets:
             return self.values(x)
         pieces = []
@@ -153,6 +175,9 @@ class Schema(BaseModel, frozen=True):
             exact = self.values(rows_of(x, slice(start, start + step)), np.float64)
             pieces.append(_as(exact - self.levels, np.float32))
         return np.concatenate(pieces)
+
+    def encode_lazily(self, x: Any) -> Array:
+        return Mapped.of(x, self.encode) if isinstance(x, LazyArray) else self.encode(x)
 
     def values(self, x: Any, dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """The same, but with no offset taken off."""
@@ -174,9 +199,10 @@ class Schema(BaseModel, frozen=True):
 
     def with_offsets_for(self, x: Any) -> "Schema":
         """For training rows, in which a column or channel may vary little beside its size, as a coordinate does."""
-        if self.pixels or (isinstance(x, np.ndarray) and np.can_cast(x.dtype, np.float32)):
+        if self.pixels or (not isinstance(x, pd.DataFrame) and np.can_cast(x.dtype, np.float32)):
             return self
-        sample = self.values(rows_of(x, spaced(len(x), 64)), np.float64)
+        rows = spaced(len(x), 64)
+        sample = self.values(x[rows] if isinstance(x, LazyArray) else rows_of(x, rows), np.float64)
         sample = np.moveaxis(sample, 1, -1).reshape(-1, sample.shape[1])
         ordered = np.sort(np.where(np.isfinite(sample), sample, np.nan)[spaced(len(sample), 256)], 0)
         last = np.isfinite(ordered).sum(0) - 1
@@ -193,7 +219,11 @@ class Schema(BaseModel, frozen=True):
             change: dict[str, Any] = {"columns": tuple(c for c in self.columns if c.name not in names)}
         else:
             change = {"unused_channels": tuple(self.places[name].start for name in names)}
-        return Schema(**({name: getattr(self, name) for name in Schema.model_fields} | change))
+        return self.updated(**change)
+
+    def updated(self, **fields: Any) -> "Schema":
+        """Unlike a copy, it has none of what was cached for the earlier fields."""
+        return Schema(**({name: getattr(self, name) for name in Schema.model_fields} | fields))
 
     def positions_in(self, frame: pd.DataFrame) -> list[int]:
         """Of the columns in use, by their names."""

@@ -93,7 +93,7 @@ class Split:
 
 def _in_stretches(data: Dataset, kind: SplitKind) -> bool:
     """Neighbouring windows share samples, or nearly so."""
-    return not data.nuisances and kind == "group" and data.schema.windowing is not None and not data.folds
+    return not data.nuisances and kind == "group" and data.schema.stride is not None and not data.folds
 
 
 def owners(data: Dataset, kind: SplitKind) -> Indices:
@@ -179,7 +179,7 @@ def make_split(
 
     rows, most = dealer.rows[fold[dealer.rows] >= 0], min(_MOST_SCORED_ROWS, _MOST_SCORED_CELLS // data.task.head.width)
     if len(rows) > most:
-        rows = _sampled(data, rows, most, rng)
+        rows = sampled(data, rows, most, rng)
     block = (
         _deal(data.strata[rows], owner[rows], FOLDS, rng) if holdout else np.unique(fold[rows], return_inverse=True)[1]
     )
@@ -234,7 +234,7 @@ def _described(data: Dataset, kind: SplitKind, n_owners: int, count: int) -> tup
     return rows, [f"The split is random (within-{name}): the estimate says nothing about a new {name}."]
 
 
-def _sampled(data: Dataset, rows: Indices, most: int, rng: np.random.Generator) -> Indices:
+def sampled(data: Dataset, rows: Indices, most: int, rng: np.random.Generator) -> Indices:
     """Rows in time are drawn in runs, so that they keep their neighbours."""
     if data.timeline is None:
         return np.sort(rng.choice(rows, most, replace=False))

@@ -25,7 +25,7 @@ _Numbers = Callable[[int], NDArray[np.float64]]
 
 def without_added_rows(samples: Samples, labels: LabelColumn) -> Samples:
     """For training, where the labels tell them from data: theirs is missing, or no other row's."""
-    frame, label = pd.DataFrame(samples.x, copy=False), labels.cells
+    frame, label = samples.frame, labels.cells
     if labels.has_fractions:  # Among numbers, a dash is no class.
         label = label.mask(label.isin(DASHES))
     added, end = _subtotals_and_blanks(frame, label.isna().to_numpy()), len(frame)
@@ -50,7 +50,7 @@ def without_totals(samples: Samples, known: Collection[str], numeric: Iterable[s
     It starts with a row that says it is a total or a mean, and is one, or with a sentence alone in one of the model's
     `numeric` columns. A word that is `known` as a class or a category says no such thing.
     """
-    frame, of_numbers = pd.DataFrame(samples.x, copy=False), set(map(fold_name, numeric))
+    frame, of_numbers = samples.frame, set(map(fold_name, numeric))
     added, last, notes = np.zeros(len(frame), bool), len(frame) - 1, []
     numbers = _numbers_of(frame, _mark(samples))
     for row in range(max(1, len(frame) - _TAIL), len(frame)):

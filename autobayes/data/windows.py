@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike, NDArray
 
-from autobayes.data.samples import MOST_BYTES, Cut, Samples
+from autobayes.data.lazy import Windows
+from autobayes.data.samples import Cut, Samples
 from autobayes.data.schema import Clock, Windowing
 from autobayes.data.timing import Changes, Times, check_rate, gaps, times_of
 from autobayes.errors import InputError
@@ -26,14 +27,12 @@ def window_starts(codes: NDArray[Any], length: int, stride: int) -> NDArray[np.i
 
 def windows_at(signal: NDArray[Any], starts: NDArray[Any], length: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """(windows, channels, length) from a (time, channels) signal."""
-    if np.dtype(dtype).itemsize * len(starts) * length * signal.shape[1] > MOST_BYTES:
-        raise InputError(f"The windows would take more than {MOST_BYTES // 2**30} GB. Use a larger --stride.")
-    return np.asarray(np.lib.stride_tricks.sliding_window_view(signal, length, 0)[starts], dtype)
+    return np.asarray(Windows(signal, np.asarray(starts), length).read(), dtype)
 
 
 def long_table(samples: Samples, beside: Collection[str]) -> pd.DataFrame:
     """One data frame, with those of the columns that stand beside the measurements which are named."""
-    frame = pd.DataFrame(samples.x, columns=list(samples.channels) or None).rename(columns=str)
+    frame = samples.frame.rename(columns=str)
     columns = {name: as_column(v, name, len(frame)).array for name, v in samples.columns.items() if name in beside}
     return frame.assign(**columns).reset_index(drop=True)
 
@@ -96,6 +95,6 @@ def _checked_clocks(table: pd.DataFrame, plan: Windowing, changes: Changes) -> l
 
 def _filled(samples: Samples, cut: Cut) -> Samples:
     plan = cut.windowing
-    signal = plan.table.values(cut.table, dtype := np.float64 if plan.precise else np.float32)
-    x = windows_at(signal, cut.starts, plan.length, dtype)
+    signal = plan.table.values(cut.table, np.float64 if plan.precise else np.float32)
+    x = Windows(signal, cut.starts, plan.length).stored()
     return replace(samples, x=x, channels=tuple(column.name for column in plan.columns), cut=cut)

@@ -7,21 +7,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from autobayes.data.audit.clocks import find_clock_channels, find_clocks, find_drifts
 from autobayes.data.audit.copies import find_copies
 from autobayes.data.audit.giveaways import find_giveaways
 from autobayes.data.dataset import Dataset
+from autobayes.data.lazy import Array, LazyArray, pieces_of
 from autobayes.data.measurements import spaced
 from autobayes.data.nuisances import Nuisance
 from autobayes.data.schema import Schema
 from autobayes.errors import InputError, listing
 from autobayes.parsing.cells import id_sets
 from autobayes.parsing.labels import Codes
+from autobayes.progress import counting
 
 COPIES = "copies"
 """What to keep in order that repeated rows are left as they are."""
 
+_SKETCH_CELLS = 2**24
 _DANGER = "Where the labels come in a fixed order, a clock predicts them and says nothing of the measurements."
 
 
@@ -95,9 +99,17 @@ def _override(name: str, purpose: str) -> str:
     return f"To {purpose}, give --keep {name if name.isidentifier() else repr(name)} (keep=[{name!r}])."
 
 
+def _sketch(x: Array) -> NDArray[Any]:
+    """Of a lazy array, enough of each row to know it by."""
+    if not isinstance(x, LazyArray):
+        return x
+    cells = spaced(x.size // len(x), int(np.clip(_SKETCH_CELLS // len(x), 16, 512)))
+    return np.concatenate([p.reshape(len(p), -1)[:, cells] for p in counting(pieces_of(x), len(x), "Checking rows")])
+
+
 def _without_copies(data: Dataset) -> Dataset:
     groups, notes = next(iter(data.nuisances), None), []
-    copies, nuisances = find_copies(data.x, groups.codes if groups else None, data.labelled), data.nuisances
+    copies, nuisances = find_copies(_sketch(data.x), groups.codes if groups else None, data.labelled), data.nuisances
     if groups and len((merged := groups.merged(copies.sets)).levels) < len(groups.levels):
         pairs = listing((f"{a} and {b}" for a, b in merged.aliases.items() if a not in groups.aliases), 3)
         found = f"these values of {groups.name} hold copies of the same rows"
@@ -125,9 +137,10 @@ def _giveaways(data: Dataset) -> list[str]:
     if data.schema.modality == "signal":  # Only a channel that stands still within a row can be a code for its label.
         sample = x[spaced(len(x), 16)]
         is_flat = (sample == sample[..., :1]).all(2).mean(0) > 0.8
-        x, places = x[..., 0], {name: place for name, place in places.items() if is_flat[place.start]}
+        places = {name: place for name, place in places.items() if is_flat[place.start]}
     if data.schema.modality == "image" or not places:
         return []
+    x = x[:, :, 0] if x.ndim == 3 else np.asarray(x)
     found = find_giveaways(x, places, data.strata, data.nuisances[0].codes if data.nuisances else np.arange(len(x)))
     advice = "Leave out (--ignore) any that is derived from the label, or that will not be known in use"
     alone = [names[0] for names in found if len(names) == 1]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from autobayes.data.lazy import Array, LazyArray
 from autobayes.data.measurements import spaced
 from autobayes.parsing.labels import Codes
 
@@ -46,13 +47,17 @@ def find_clocks(table: pd.DataFrame, positions: Sequence[int], groups: Codes, y:
     return sorted(found)
 
 
-def find_clock_channels(x: NDArray[Any], groups: Codes, y: Codes) -> list[int]:
+def find_clock_channels(x: Array, groups: Codes, y: Codes) -> list[int]:
     """Those of a signal's channels that run one way within each row, and whose first samples are a clock."""
     sample = x[spaced(len(x), max(4, _SCREENED_CELLS // x[0].size))].astype(np.float64)
     steps = np.diff(sample, axis=2)
     ups, downs = (steps > 0).sum((0, 2)), (steps < 0).sum((0, 2))
     one_way = np.flatnonzero(np.minimum(ups, downs) <= _RARE_RESETS * np.maximum(ups, downs))
-    return [int(one_way[i]) for i in find_clocks(pd.DataFrame(x[:, one_way, 0]), range(len(one_way)), groups, y)]
+    if not len(one_way):
+        return []
+    rows = spaced(len(x), 2**26 // x[0].size) if isinstance(x, LazyArray) else np.arange(len(x))
+    firsts = x[rows, one_way, 0] if isinstance(x, LazyArray) else x[:, one_way, 0]
+    return [int(one_way[i]) for i in find_clocks(pd.DataFrame(firsts), range(len(one_way)), groups[rows], y[rows])]
 
 
 def find_drifts(table: pd.DataFrame, positions: Sequence[int], groups: Codes, y: Codes) -> list[int]:
