@@ -3,6 +3,9 @@ description: Every graph and inference order over one latent, after a portfolio 
 # Tried in this order, after model A. An entry takes the best front ends, adapters and scaling so far unless it names
 # its own. A graph other than A also takes the best trial's augmentations. Other settings take their defaults.
 portfolio:
+  - {when: backbone, learner: linear, solver.discriminant.shrinkage: 0.6, scaling: standard}
+  - {when: backbone, encoder: dense, depth: 0, smoothing: 0.1, scaling: standard, augmentation.noise: true}
+  - {when: time_to_tune, learner: fine_tuning}
   - {when: signal, front_end: waveform, learner: linear}
   - {when: signal, front_end: statistics, second_front_end: covariance, learner: linear}
   - {when: signal, front_end: statistics, second_front_end: band_power, learner: linear}

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from autobayes.cli import adapt, catalogue, graphs, ood, search, ship, study, use
+from autobayes.cli.common import showing_the_log
 from autobayes.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -49,7 +50,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be beyond the terminal's encoding.
     try:
-        app()
+        with showing_the_log():
+            app()
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

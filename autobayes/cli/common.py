@@ -1,6 +1,7 @@
 """Options and output that commands share."""
 
 import json
+import logging
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from rich.text import Text
 
 from autobayes.errors import InputError, printable
 from autobayes.importing import import_plugins
+from autobayes.progress import logger
 
 if TYPE_CHECKING:
     from autobayes.data.samples import Samples
@@ -45,6 +47,24 @@ Plugins = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="MODULE", help="A module to import, for its plugins or your own models."),
 ]
+
+
+STANDARD_ERROR = Console(stderr=True)
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        STANDARD_ERROR.out(record.getMessage(), highlight=False)
+
+
+@contextmanager
+def showing_the_log() -> Iterator[None]:
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler := _Lines())
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def open_run(run: Path, plugins: Iterable[str] | None) -> tuple["RunFolder", "Predictor", "Outputs"]:

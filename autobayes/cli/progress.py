@@ -1,33 +1,23 @@
 """Progress on standard error: a live bar in a terminal, and plain lines anywhere else."""
 
-import logging
 import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from autobayes.cli.common import STANDARD_ERROR
 from autobayes.store.records import Trial, ranked
-
-
-class _Lines(logging.Handler):
-    def __init__(self, console: Console) -> None:
-        super().__init__()
-        self.console = console
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.console.out(record.getMessage(), highlight=False)
 
 
 @contextmanager
 def show_progress(budget: float, trials: int | None, started: float) -> Iterator[Callable[[Trial], None]]:
     """Yields the function to call with each trial that ends."""
-    console = Console(stderr=True)
+    console = STANDARD_ERROR
     best: list[Trial] = []
     origin, done = started, 0
 
@@ -49,9 +39,6 @@ def show_progress(budget: float, trials: int | None, started: float) -> Iterator
         )
         return line
 
-    logger, handler = logging.getLogger("autobayes"), _Lines(console)
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
     live = Live(console=console, get_renderable=status, refresh_per_second=2, transient=True, redirect_stdout=False)
     try:
         if console.is_terminal:
@@ -59,4 +46,3 @@ def show_progress(budget: float, trials: int | None, started: float) -> Iterator
         yield on_trial
     finally:
         live.stop()
-        logger.removeHandler(handler)

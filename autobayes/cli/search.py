@@ -15,7 +15,7 @@ from autobayes.importing import import_member, import_plugins
 def search(
     file: Annotated[
         Path | None,
-        Argument(help="A table, an .npz or .fif file, or a folder of images or .fif files.", show_default=False),
+        Argument(help="A table, an array, a recording, or a folder of images or of recordings.", show_default=False),
     ] = None,
     dataset: Annotated[str | None, Option(metavar="NAME", help="A named data set, in place of a file.")] = None,
     label: Annotated[str | None, Option(metavar="COL", help="The column to predict.")] = None,
@@ -41,8 +41,23 @@ def search(
     measurement: Annotated[
         list[str] | None, Option(metavar="NAME=COL,COL", help="Columns or channels that form their own node.")
     ] = None,
-    window: Annotated[int | None, Option(help="Cut a long table into windows of this many rows.")] = None,
-    stride: Annotated[int | None, Option(help="Rows between windows.", show_default="the window")] = None,
+    window: Annotated[
+        int | None, Option(help="Cut a long table or a recording into windows of this many samples.")
+    ] = None,
+    stride: Annotated[int | None, Option(help="Samples between windows.", show_default="the window")] = None,
+    epoch: Annotated[
+        tuple[float, float] | None, Option(metavar="TMIN TMAX", help="Cut recordings at their events, in seconds.")
+    ] = None,
+    event: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An annotation to cut at.", show_default="all")
+    ] = None,
+    band: Annotated[tuple[float, float] | None, Option(metavar="LOW HIGH", help="Filter recordings, in hertz.")] = None,
+    backbone: Annotated[
+        str | None,
+        Option(
+            metavar="NAME|FOLDER|none", help="A pretrained model for images.", show_default="DINOv2, if it is worth it"
+        ),
+    ] = None,
     rate: Annotated[float | None, Option(help="A signal's sampling rate in hertz, if the file lacks it.")] = None,
     modality: Annotated[str | None, Option(help="signal or image, where the shape leaves doubt.")] = None,
     adapt: Annotated[
@@ -94,7 +109,7 @@ def search(
     started = monotonic()
     if (file is None) == (dataset is None):
         raise InputError("Give either a FILE with --label, or --dataset NAME. `autobayes datasets` lists the names.")
-    if file and not label and file.suffix.lower() != ".npz":
+    if file and not label and file.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise InputError("Say which column to predict, with --label COL.")
 
     from autobayes.cli.progress import show_progress
@@ -104,6 +119,7 @@ def search(
     from autobayes.data.source import Source
     from autobayes.report.text import summary_lines
     from autobayes.search import driver
+    from autobayes.search.intake import Intake
     from autobayes.search.settings import SearchSettings, count_or_own
     from autobayes.settings import validated
     from autobayes.store.folder import RunFolder
@@ -112,14 +128,21 @@ def search(
     members = [import_member(text) for text in member or ()]
     homes = [text.rpartition(":")[0] for text in member or ()]
     modules += import_plugins(homes)
-    options = {"budget": budget, "trials": trials, "seed": seed, "space": space, "latents": latents}
+    options = {
+        "budget": budget,
+        "trials": trials,
+        "seed": seed,
+        "space": space,
+        "latents": latents,
+        "backbone": backbone,
+    }
     hardware = {"device": device, "gpus_per_trial": gpus_per_trial, "ray": ray}
     count, own_folds = count_or_own(folds)
     validation = {"metric": metric, "split": split, "folds": count, "repeats": repeats, "adapt": adapt}
     settings = validated(SearchSettings, options | hardware | validation)
     source = DATASETS.get(dataset)() if dataset else None
     roles = Roles(
-        label or (source.label if source else "y"),
+        label or (source.label if source else None),
         nuisance or (source.nuisances[:1] if source else ()),
         ignore or (),
         _measurements(measurement or []),
@@ -133,13 +156,16 @@ def search(
         time,
         own_folds,
         positive,
+        epoch,
+        band,
+        event or (),
     )
     home = file or dataset_folder(str(dataset), data_dir)
+    folder = RunFolder(out or Path("runs", file.resolve().stem if file else str(dataset)))
+    intake = Intake.of(settings, folder, started)
     with about(file):
         samples = source.load(home, "train") if source else read_file(home, roles.text_columns)
-        data = build_dataset(samples, roles)
-
-    folder = RunFolder(out or Path("runs", file.stem if file else str(dataset)))
+        data = build_dataset(samples, roles, intake)
     origin = Source.of(home, folder.path, [*modules, *filter(Path.is_file, [Path(space)]), *samples.files], dataset)
     del samples  # They may be as large as the data.
     with show_progress(settings.budget, settings.trials, started) as on_trial:

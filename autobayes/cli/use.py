@@ -55,7 +55,7 @@ def predict(
         outputs.check(out)
     with about(file):
         p = applying.predictions(predictor, samples, adapt_by)
-        flags = predictor.ood.scores(predictor.encode(samples.x)), manifest.ood.threshold
+        flags = predictor.ood_scores(samples.x), manifest.ood.threshold
         if per:
             pooled = applying.per_group(predictor, samples, p, per)
             p, content = pooled.p, groups_csv(kept, pooled, manifest.task, *flags)

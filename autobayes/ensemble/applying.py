@@ -32,14 +32,12 @@ def conformed_keeping(
     manifest: Manifest, given: Samples, keep: Sequence[str], *by: str | None
 ) -> tuple[Samples, dict[str, NDArray[Any]]]:
     """Also each row's cells in the columns to `keep`. A window has those of its first row."""
-    columns = {name: as_column(values, name, len(given.x)).to_numpy() for name, values in map(given.column, keep)}
-    if manifest.inputs.windowing and given.x.ndim == 2:
+    if is_long := bool(manifest.inputs.windowing and given.x.ndim == 2):
         samples = manifest.conformed(given, *by)
-        rows = samples.index["first_row"] - 1
     else:
-        samples = manifest.conformed(given, *by, *keep)
-        rows = slice(len(samples.x))  # Only a table's last rows can be left out, as totals.
-    return samples, {name: values[rows] for name, values in columns.items()}
+        samples = given = manifest.conformed(given, *by, *keep)
+    rows = samples.index["first_row"] - 1 if is_long else slice(None)
+    return samples, {name: as_column(v, name, len(given.x)).to_numpy()[rows] for name, v in map(given.column, keep)}
 
 
 def training_samples(manifest: Manifest, run: Path | None, data_dir: Path | None = None) -> Samples | None:

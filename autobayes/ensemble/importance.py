@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from autobayes.data.lazy import LazyArray
 from autobayes.data.samples import Samples
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.record import Probed
@@ -115,10 +116,11 @@ def require_measurable(predictor: Predictor) -> Probed:
 
 def importance(predictor: Predictor, samples: Samples, seconds: float = SECONDS) -> Importance:
     """From the training data, in any order. As many rows are used as `seconds` allow."""
-    digests, x = (
-        require_measurable(predictor).digests.numpy(),
-        predictor.encode(predictor.manifest.conformed(samples).x),
-    )
+    probed, rows = require_measurable(predictor), predictor.manifest.conformed(samples).x
+    if isinstance(rows, LazyArray):  # Too many to search, so they must be in their order.
+        numbers = predictor.held_out().record.origin[0].values[probed.rows].numpy()
+        rows = rows.take(numbers[numbers <= len(rows)] - 1)
+    digests, x = probed.digests.numpy(), predictor.encode(rows)
     own = pd.Series(np.arange(len(x)), digests_of(x))
     found = own[~own.index.duplicated()].reindex(digests).to_numpy()
     if len(places := np.flatnonzero(~np.isnan(found))) < len(digests) / 2:

@@ -1,6 +1,7 @@
 """The saved ensembles."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,18 +11,22 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from autobayes.data.lazy import LazyArray, pieces_of
 from autobayes.data.measurements import channels_first
 from autobayes.ensemble.held_out import HeldOut
 from autobayes.ensemble.manifest import Manifest, Use
 from autobayes.ensemble.stack import Stack
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
 from autobayes.errors import InputError
+from autobayes.features.backbone import CHECKPOINTS
 from autobayes.features.cache import FeatureCache
 from autobayes.groups.model import GroupModel
 from autobayes.groups.rows import GroupRows, Stacked
 from autobayes.groups.saved import GroupState
 from autobayes.learners.learner import FittedTrial
+from autobayes.ood.fitted import FittedDetector
 from autobayes.ood.scorer import OODScorer
+from autobayes.progress import counting
 from autobayes.tasks.objective import Objective
 from autobayes.tasks.task import Task
 from autobayes.tensors.hardware import cpu_workers, thread_pool
@@ -29,6 +34,7 @@ from autobayes.tensors.noise import initialising
 from autobayes.tensors.state import shared_tensor
 
 _CELLS_AT_ONCE = 2**21
+_CELLS_A_PIECE, _PICTURES_A_PIECE = 2**24, 128
 _NO_GROUP = GroupState()
 
 
@@ -44,6 +50,7 @@ class Predictor:
     def members(self) -> dict[int, FittedTrial]:
         """Building them is what needs their plugins."""
         manifest, states = self.manifest, self.weights.members
+        CHECKPOINTS.update(self.weights.backbones)
         return {t: recipe.load(manifest.task, states[t], manifest.n_folds) for t, recipe in manifest.members.items()}
 
     @cached_property
@@ -116,8 +123,20 @@ class Predictor:
 
     def predict(self, x: Any) -> NDArray[np.float32]:
         """(rows, columns) as the task has them, for measurements as users give them."""
-        p, recording = self.of_encoded(rows := self.encode(x)), self.group.recording
-        return recording.recalled(rows, p) if recording else p
+        recording = self.group.recording
+        if recording:
+            return recording.recalled(rows := self.encode(x), self.of_encoded(rows))
+        return self.by_piece(self.of_encoded, x, "Predicting")
+
+    def ood_scores(self, x: Any, detector: FittedDetector | None = None) -> NDArray[np.float32]:
+        return self.by_piece(lambda rows: self.ood.scores(rows, detector), x, "Scoring unusual rows")
+
+    def by_piece(self, function: Callable[[Tensor], NDArray[Any]], x: Any, what: str) -> NDArray[Any]:
+        """Of the encoded rows. Those that are read lazily, or are slow to answer, go a piece at a time."""
+        if not isinstance(x, LazyArray) and not self.weights.backbones:
+            return function(self.encode(x))
+        cells = _PICTURES_A_PIECE * (x.size // len(x)) if self.weights.backbones else _CELLS_A_PIECE
+        return np.concatenate([function(self.encode(piece)) for piece in counting(pieces_of(x, cells), len(x), what)])
 
     def of_encoded(self, rows: Tensor, fold: int | None = None) -> NDArray[np.float32]:
         """The same for encoded rows, or else one fold's row-wise answers."""

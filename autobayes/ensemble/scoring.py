@@ -28,7 +28,7 @@ def evaluate(predictor: Predictor, samples: Samples, adapt_by: str | None = None
     if not kept.all():
         notes.append(f"{(~kept).sum()} rows have no label, and are not scored.")
     if not adapt_by and (given := predictor.group.labelled) is not None and len(given):
-        taught = kept & np.isin(digests_of(predictor.encode(samples.x)), given)
+        taught = kept & np.isin(predictor.by_piece(digests_of, samples.x, "Reading rows"), given)
         if not (kept := kept & ~taught).any():
             raise InputError("The model was adapted with the labels of these very rows. Score it on others.")
         if taught.any():

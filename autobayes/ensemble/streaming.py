@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from autobayes.data.epochs import as_samples
+from autobayes.data.files import as_samples
 from autobayes.data.measurements import has_names
 from autobayes.data.timeline import read_times
 from autobayes.data.timing import gaps

@@ -5,6 +5,7 @@ from torch import Tensor
 from autobayes.ensemble.manifest import Use
 from autobayes.ensemble.probe import Probe
 from autobayes.ensemble.record import Record
+from autobayes.features.checkpoints import Checkpoint
 from autobayes.groups.saved import GroupPrior, GroupState
 from autobayes.ood.scorer import OODSample, OODState
 from autobayes.tensors.state import Saved, State
@@ -16,6 +17,8 @@ class EnsembleWeights(Saved, frozen=True):
     stacks: dict[Use, State] = {}
     members: dict[int, State] = {}
     """By trial."""
+    backbones: dict[str, Checkpoint] = {}
+    """By their keys. Each is here once, however many members and folds read it."""
     ood: OODState
     group_prior: GroupPrior = GroupPrior()
     group: GroupState | None = None

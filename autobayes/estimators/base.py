@@ -17,8 +17,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from autobayes.data.building import Roles, build_dataset
-from autobayes.data.epochs import as_samples
+from autobayes.data.files import as_samples
 from autobayes.data.measurements import Modality
+from autobayes.data.samples import Samples
+from autobayes.data.source import Source
 from autobayes.ensemble.adapting import adapted_to, require_adaptable
 from autobayes.ensemble.applying import per_group, training_samples
 from autobayes.ensemble.predictor import Predictor
@@ -30,6 +32,7 @@ from autobayes.parsing.cells import find_column
 from autobayes.parsing.labels import LabelColumn, as_column
 from autobayes.report.text import summary_lines
 from autobayes.search.driver import search
+from autobayes.search.intake import Intake
 from autobayes.search.settings import SearchSettings, count_or_own
 from autobayes.settings import validated
 from autobayes.store.database import TrialStore
@@ -57,6 +60,8 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
     keep : what the audit must leave as it is: clock columns, a nuisance whose ids stand as written, or "copies".
     adapt : also search graphs over a group's rows, for the method `adapt`.
     rate : a signal's sampling rate in hertz, if it is known.
+    epoch, events, window, stride, band : how continuous recordings are cut and filtered, as on the command line.
+    backbone : a pretrained model for images, by its name on the hub or its folder, or "none".
     modality : "signal" or "image", where the shape of X leaves doubt.
     metric : what the search aims at. By default it is the task's first: "accuracy", or "rmse".
     members : your own scikit-learn estimators and torch module classes, to run on the same folds and join the stack.
@@ -94,6 +99,12 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         keep: Sequence[str | int] | None = None,
         adapt: bool = False,
         rate: float | None = None,
+        epoch: tuple[float, float] | None = None,
+        events: Sequence[str] | None = None,
+        window: int | None = None,
+        stride: int | None = None,
+        band: tuple[float, float] | None = None,
+        backbone: str | os.PathLike[str] | None = None,
         modality: Modality | None = None,
         metric: str | None = None,
         members: Sequence[Any] | None = None,
@@ -115,6 +126,12 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         self.keep = keep
         self.adapt = adapt
         self.rate = rate
+        self.epoch = epoch
+        self.events = events
+        self.window = window
+        self.stride = stride
+        self.band = band
+        self.backbone = backbone
         self.modality = modality
         self.metric = metric
         self.members = members
@@ -140,7 +157,9 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         X_target_labeled: Any = None,
         y_target_labeled: Any = None,
     ) -> Self:
-        """Search on rows X, of shape (n, features), (n, channels, time) or images, or on MNE Epochs, with labels y.
+        """Search on rows X, of shape (n, features), (n, channels, time) or images, with labels y.
+
+        X may also be MNE Epochs, Raw objects, or a path that the command line could read. y then names a column.
 
         `nuisance` is one value a row; a data frame or dict of several, of which the first is held out; or
         the names of columns of X. A name may end in ":NODE_TYPE". None or NaN marks an unknown value.
@@ -158,8 +177,9 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         nuisance, (count, own_folds) = subjects if nuisance is None else nuisance, count_or_own(self.folds)
         options = {name: value for name, value in self.get_params().items() if name in SearchSettings.model_fields}
         options |= {"space": str(self.space), "seed": self.random_state or 0, "folds": count}
+        options["backbone"] = self.backbone and str(self.backbone)
         settings = validated(SearchSettings, options | ({"adapt": True} if target else {}))
-        samples = as_samples(X)
+        samples = as_samples(X, [name for name in (y, nuisance) if isinstance(name, str)])
         label = y if isinstance(y, str) else name_of_values(y, "y", samples)
         nuisances, columns = nuisance_columns(nuisance, samples)
         clock = time if time is None or isinstance(time, str) else name_of_values(time, "time", samples)
@@ -172,6 +192,11 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
             self.measurements or {},
             self.modality,
             self.rate,
+            self.window,
+            self.stride,
+            epoch=self.epoch,
+            band=self.band,
+            events=[self.events] if isinstance(self.events, str) else self.events or (),
             keep=keep,
             task=self.task,
             metric=settings.metric,
@@ -179,12 +204,14 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
             folds=own_folds,
             positive=self.positive,
         )
-        data = build_dataset(with_columns(samples, columns), roles)
-
         members = () if self.members is None else self.members
         scratch = None if self.out else tempfile.TemporaryDirectory(prefix="autobayes-")
         folder = RunFolder(scratch.name if scratch else str(self.out))
-        self._adopt(folder, search(data, settings, folder, members=members, started=started, on_note=_warn))
+        data = build_dataset(with_columns(samples, columns), roles, Intake.of(settings, folder, started))
+        source = Source.of(Path(X), folder.path, samples.files) if isinstance(X, str | os.PathLike) else None
+        self._adopt(
+            folder, search(data, settings, folder, members=members, started=started, source=source, on_note=_warn)
+        )
         for own in (own for own in self.summary_.own_models if own.error):
             warnings.warn(f"The member {own.title} did not finish: {own.error}", stacklevel=2)
         if scratch:
@@ -208,6 +235,19 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         self._identity, self._outputs = folder.identity(), Outputs(predictor.manifest.source, folder.path.resolve())
         self._files = folder.history()
 
+    def _samples(self, X: Any) -> Samples:
+        manifest = self.predictor_.manifest
+        return as_samples(X, [*manifest.targets(), *manifest.inputs.text_columns], manifest.inputs)
+
+    def predict_frame(self, X: Any) -> pd.DataFrame:
+        """What `autobayes predict` writes, which says where each row came from, such as its file and its onset."""
+        check_is_fitted(self)
+        predictor, samples = self.predictor_, self.predictor_.manifest.conformed(self._samples(X))
+        answers, scores = predictor.manifest.task.answers(predictor.predict(samples.x)), predictor.ood_scores(samples.x)
+        return pd.DataFrame(
+            answers | samples.index | {"ood_score": scores, "is_ood": scores > predictor.ood.own.threshold}
+        )
+
     def predict(self, X: Any) -> NDArray[Any]:
         p, task = self._predictions(X), self.predictor_.manifest.task
         return task.values(task.point(p))
@@ -224,13 +264,16 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _labels(self, X: Any, y: Any) -> Any:
         """As in `fit`, y may name a column of X."""
-        return as_samples(X).column(y)[1] if isinstance(y, str) else y
+        if not isinstance(y, str):
+            return y
+        return self.predictor_.manifest.conformed(self._samples(X), y).column(y)[1]
 
     def ood_score(self, X: Any, detector: str | None = None) -> NDArray[np.float64]:
         """Higher for a more unusual row. `detector` names another than the run's own, such as "react+knn"."""
         check_is_fitted(self)
-        scorer = self.predictor_.ood
-        return scorer.scores(self.predictor_.encode(self._measurements(X)), scorer.fitted(detector)).astype(np.float64)
+        return self.predictor_.ood_scores(self._measurements(X), self.predictor_.ood.fitted(detector)).astype(
+            np.float64
+        )
 
     def is_ood(self, X: Any, detector: str | None = None) -> NDArray[np.bool_]:
         """Whether each row scores above the threshold that accepts 95% of the rows of held-out groups."""
@@ -238,7 +281,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _measurements(self, X: Any) -> Any:
         manifest = self.predictor_.manifest
-        x, wanted = manifest.conformed(as_samples(X)).x, self.n_features_in_
+        x, wanted = manifest.conformed(self._samples(X)).x, self.n_features_in_
         if manifest.inputs.modality == "table" and isinstance(x, np.ndarray) and x.ndim == 2 and x.shape[1] != wanted:
             raise InputError(
                 f"X has {x.shape[1]} features, but {type(self).__name__} is expecting {wanted} features as input."
@@ -248,7 +291,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
     def predict_groups(self, X: Any, groups: Any) -> pd.DataFrame:
         """One decision for each group, from all of its rows. `groups` is one value a row, or the name of a column."""
         check_is_fitted(self)
-        samples, manifest = as_samples(X), self.predictor_.manifest
+        samples, manifest = self._samples(X), self.predictor_.manifest
         name = groups if isinstance(groups, str) else name_of_values(groups, "group", samples)
         samples = manifest.conformed(with_columns(samples, {name: groups}), name)
         pooled = per_group(self.predictor_, samples, self.predictor_.predict(samples.x), name)
@@ -288,7 +331,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
 
         manifest, run = self.predictor_.manifest, self._outputs.run
         self.predictor_ = if_possible(
-            self.predictor_, lambda: training_samples(manifest, run) if X is None else as_samples(X)
+            self.predictor_, lambda: training_samples(manifest, run) if X is None else self._samples(X)
         )
 
     def stream(self) -> Stream:
@@ -298,11 +341,12 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _adapted(self, X: Any, y: Any = None, time: Any = None) -> Self:
         check_is_fitted(self)
-        manifest, samples = self.predictor_.manifest, as_samples(X)
+        manifest, samples = self.predictor_.manifest, self._samples(X)
         require_adaptable(manifest)
         if time is not None and manifest.inputs.time is None:
             raise InputError("This model was searched without a time, so it cannot use one. Give `time` to `fit`.")
         roles = {manifest.label: y} | ({manifest.inputs.time.name: time} if manifest.inputs.time else {})
+        samples = manifest.conformed(samples) if samples.recordings else samples
         columns = {
             name: samples.column(v)[1] if isinstance(v, str) else v for name, v in roles.items() if v is not None
         }
@@ -366,7 +410,7 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         manifest, samples = self.predictor_.manifest, None
         if X is not None:
-            samples, given = as_samples(X), zip((manifest.label, *manifest.nuisances), (y, nuisance), strict=False)
+            samples, given = self._samples(X), zip((manifest.label, *manifest.nuisances), (y, nuisance), strict=False)
             columns = {
                 name: values for name, values in given if values is not None and not find_column(name, samples.names)
             }

@@ -43,9 +43,10 @@ def export(predictor: Predictor, samples: Samples | None, *, distill: bool) -> t
     """Without `samples`, the file is checked on noise of the training data's level and spread."""
     require("onnxruntime", "export")
     manifest, cost = predictor.manifest, None
-    rows = None if samples is None else _rows(manifest.conformed(samples), manifest)
+    rows = None if samples is None else _rows(manifest.conformed(samples).abridged(), manifest)
     x = predictor.made_up(64) if rows is None else rows.x
-    checked = x[sample_of(np.arange(len(x)), max(8, min(_CHECKED_ROWS, _CHECKED_CELLS // x[0].numel())), 0)].numpy()
+    most = 0 if predictor.weights.backbones else min(_CHECKED_ROWS, _CHECKED_CELLS // x[0].numel())
+    checked = x[sample_of(np.arange(len(x)), max(8, most), 0)].numpy()
     function: Callable[[Tensor], Tensor] = predictor.forward
     if distill:
         if rows is None or len(rows.y) < 10:

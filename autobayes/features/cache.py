@@ -3,16 +3,19 @@
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from autobayes.data.rows import InMemory, RowSource
+from autobayes.tensors.scratch import MOST_IN_MEMORY, scratch_like
 
 _CELLS_AT_ONCE = 2**19
-_CACHE_BYTES = 2**29
+_CACHE_BYTES = 3 * 2**28
+_DISK_OVER_MEMORY = 16
+"""A tensor that is too large for memory lies in a file, and takes so many times less of the room."""
 
 Pace = Callable[[float], None]
 """Called with the share of some work that is done. It raises to give up."""
@@ -41,21 +44,26 @@ class _Store:
             value = self._values.get(key)
             value = compute() if value is None else value
             with self._guard:
-                self._room -= value.nbytes if self._values.pop(key, None) is None else 0
+                self._room -= _room_for(value) if self._values.pop(key, None) is None else 0
                 self._values[key] = value  # Last in the order of eviction.
                 while self._room < 0:
-                    self._room += self._values.pop(next(iter(self._values))).nbytes
+                    self._room += _room_for(self._values.pop(next(iter(self._values))))
         return value
+
+
+def _room_for(value: Tensor) -> int:
+    return value.nbytes // (_DISK_OVER_MEMORY if value.is_cpu and value.nbytes > MOST_IN_MEMORY else 1)
 
 
 class FeatureCache:
     """Every member that reads these rows shares what their front ends make of them."""
 
-    def __init__(self, x: Tensor | RowSource, groups: Tensor | None = None) -> None:
+    def __init__(
+        self, x: Tensor | RowSource, groups: Tensor | None = None, known: Mapping[str, Tensor] | None = None
+    ) -> None:
         """`groups` are needed where each group is to be adapted by its own rows, as in a search."""
         self.source, self.groups = InMemory(x) if isinstance(x, Tensor) else x, groups
-        cells = 0 if torch.compiler.is_exporting() else math.prod(self.source.shape)
-        self._store = _Store(max(_CACHE_BYTES, 2 * cells))
+        self.known, self._store = {} if known is None else known, _Store(_CACHE_BYTES)
 
     @property
     def x(self) -> Tensor:
@@ -63,6 +71,8 @@ class FeatureCache:
 
     def of_rows(self, key: Hashable, function: RowFunction, pace: Pace = unhurried) -> Tensor:
         """A function that treats each row on its own, and every group alike."""
+        if isinstance(key, str) and key in self.known:
+            return self.known[key]
         return self.once(key, partial(_in_chunks, self.source, function, pace))
 
     def of_group(self, key: Hashable, function: RowFunction, pace: Pace = unhurried) -> Tensor:
@@ -149,7 +159,7 @@ def _gathered(pieces: Sequence[Tensor], compute: Callable[[int], Tensor], pace: 
     for i, places in enumerate(pieces):
         pace(i / len(pieces))
         result = compute(i)
-        out = result.new_empty(sum(map(len, pieces)), *result.shape[1:]) if out is None else out
+        out = scratch_like(result, (sum(map(len, pieces)), *result.shape[1:])) if out is None else out
         out[places] = result
     assert out is not None
     return out

@@ -12,6 +12,7 @@ from autobayes.features.front_ends import ADAPTERS, FRONT_ENDS
 from autobayes.plugin import Component
 from autobayes.settings import Settings
 from autobayes.tensors.moments import without_gaps
+from autobayes.tensors.scratch import scratch_like
 from autobayes.tensors.state import Saved
 
 
@@ -73,7 +74,11 @@ class Preprocessing(Settings, frozen=True):
     def _unadapted(self, rows: FeatureCache, alignment: Tensor | None, pace: Pace = unhurried) -> Tensor:
         if not self.front_ends:
             return _corrected(self.alignment, alignment, rows.x)
-        return torch.cat([f for part in self.parts or [()] for f in self._features(rows, alignment, part, pace)], 1)
+        first, *rest = (f for part in self.parts or [()] for f in self._features(rows, alignment, part, pace))
+        if not rest or torch.compiler.is_exporting():
+            return torch.cat([first, *rest], 1) if rest else first
+        width = sum(features.shape[1] for features in (first, *rest))
+        return torch.cat([first, *rest], 1, out=scratch_like(first, (len(first), width)))
 
     def _features(
         self, rows: FeatureCache, alignment: Tensor | None, part: tuple[int, ...], pace: Pace = unhurried
@@ -84,7 +89,11 @@ class Preprocessing(Settings, frozen=True):
             return front_end(x.cpu()).to(x.device) if x.is_mps else front_end(x)  # MPS has no double precision.
 
         cached = rows.of_group if self.alignment else rows.of_rows
-        return [cached(repr((self.alignment, c, part)), partial(step, c), pace) for c in self.front_ends]
+        return [cached(self.key(c, part), partial(step, c), pace) for c in self.front_ends]
+
+    def key(self, front_end: Component, part: tuple[int, ...] = ()) -> str:
+        """Of its features in a cache."""
+        return repr((self.alignment, front_end.name, sorted(front_end.options.items()), part))
 
     def __str__(self) -> str:
         return " ".join(step.name for step in (self.alignment, *self.front_ends, self.adapter) if step)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
-from autobayes.data.dataset import Dataset
+from autobayes.data.dataset import Dataset, Embedding
 from autobayes.data.measurements import Modality
 from autobayes.data.rows import Shapes
 from autobayes.features.preprocessing import Preprocessing
@@ -30,6 +30,7 @@ class DataProfile:
     """The memory that one trial has on its GPU, if it has one."""
     shared_label: bool = False
     """Whether the label belongs to the group."""
+    backbone: Embedding | None = None
 
     @classmethod
     def of(cls, data: Dataset, shapes: Shapes, gpu_bytes: int = 0) -> "DataProfile":
@@ -45,6 +46,7 @@ class DataProfile:
             columns,
             gpu_bytes,
             data.has_shared_label,
+            data.backbone,
         )
 
 

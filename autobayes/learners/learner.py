@@ -16,7 +16,7 @@ from autobayes.features.cache import FeatureCache
 from autobayes.features.preprocessing import NO_GROUP, GroupSummary, Preprocessing
 from autobayes.features.scalers import SCALERS, Scaling
 from autobayes.graphs.blueprint import Blueprint, Design
-from autobayes.learners.choices import Choices, Chosen, asks_for_training
+from autobayes.learners.choices import Choices, Chosen, DataProfile, asks_for_training
 from autobayes.learners.fitting import Fitting
 from autobayes.learners.models import FoldModels, Member, MemberFolds
 from autobayes.plugin import Hyperparameters, Plugin
@@ -55,6 +55,11 @@ class BaseLearner(Plugin, ABC):
     @classmethod
     def reads(cls, modality: Modality, *, has_front_ends: bool) -> bool:
         return modality in cls.modalities or (has_front_ends and "table" in cls.modalities)
+
+    @classmethod
+    def suits(cls, profile: DataProfile) -> bool:
+        """Whether it can be fitted to this data, beyond its modality."""
+        return True
 
     @classmethod
     def honours(cls, limits: Hyperparameters) -> bool:

@@ -140,7 +140,7 @@ def _begun(
 
 
 def cache_of(rows: Rows) -> FeatureCache:
-    return FeatureCache(rows.source, rows.group)
+    return FeatureCache(rows.source, rows.group, rows.known)
 
 
 def held_out_predictions(models: FoldModels, rows: Rows, split: Split) -> NDArray[np.float32]:

@@ -63,8 +63,8 @@ def detectors_for(scorer: OODScorer, names: Sequence[str] = ()) -> list[FittedDe
 def read(predictor: "Predictor", samples: Samples, detectors: Sequence[FittedDetector], *, usual: bool) -> Reading:
     manifest, task = predictor.manifest, predictor.manifest.task
     if manifest.inputs.modality == "image":
-        samples = replace(samples, x=converted(samples.x, manifest.inputs))
-    samples = manifest.conformed(samples)
+        samples = replace(samples := samples.abridged(), x=converted(samples.x, manifest.inputs))
+    samples = manifest.conformed(samples).abridged()
     rows, scores, features = predictor.encode(samples.x), [], []
     for by_fold in predictor.ood.activations(rows):
         scores.append([detector.score(by_fold).numpy() for detector in detectors])

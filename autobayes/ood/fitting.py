@@ -45,8 +45,8 @@ def fit_ood(
     """
     layered = (t for t, member in members.items() if member.trial.models.tap(0, rows.task).has_hidden_layer)
     tapped = members[number := next(layered, next(iter(members)))]
-    scored, chosen = _sampled(rows, split)
     read = rows.reading(tapped.trial.preprocessing.of_search(cache))
+    scored, chosen = _sampled(read, split)
     sample, folds = read.take(chosen), []
     x = sample.x
     for fold in range(split.n_folds):

@@ -65,8 +65,18 @@ class Reference(Paragraph):
 
 
 def _preparation(schema: Schema) -> Iterator[str]:
-    if plan := schema.windowing:
-        yield f"Each row was a window, and windows began {plan.stride} samples apart."
+    if (plan := schema.epoching) and plan.band:
+        yield "The recordings were filtered from {:g} to {:g} Hz, with a zero-phase FIR filter.".format(*plan.band)
+    if plan and plan.epoch:
+        events = f" ({listing(plan.events)})" * bool(plan.events)
+        yield (
+            f"Each row ran from {plan.epoch[0]:g} to {plan.epoch[1]:g} s after an event{events}, with no baseline "
+            "removed."
+        )
+    if schema.stride:
+        yield f"Each row was a window, and windows began {schema.stride} samples apart."
+    if plan:
+        yield "Rows that overlapped a stretch marked as bad were left out."
     if schema.text_columns:
         yield f"These columns were encoded as categories: {listing(schema.text_columns)}."
     if schema.modality == "table":
@@ -110,6 +120,8 @@ def _search(predictor: Predictor, trials: Sequence[Trial]) -> Iterator[str]:
     }
     calibration = predictor.stacks["rowwise"].calibration.method
     yield f"The final model {final}{f', and {calibration}' * bool(calibration)}."
+    for checkpoint in predictor.weights.backbones.values():
+        yield f"The backbone was the pretrained {checkpoint.facts['name']}."
     if views:
         yield f"Its members read these fixed features: {listing(sorted(views))}."
 

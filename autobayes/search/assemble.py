@@ -17,6 +17,7 @@ from autobayes.ensemble.manifest import Lineup, Manifest, Use
 from autobayes.ensemble.predictor import Predictor
 from autobayes.ensemble.probe import take_probe
 from autobayes.ensemble.weights import EnsembleWeights, RunSample
+from autobayes.features.backbone import checkpoints_of
 from autobayes.groups.saved import GroupPrior, GroupSpec
 from autobayes.ood.fitting import Scored, fit_ood
 from autobayes.search.groups.choosing import GroupChoice, choose_group_model
@@ -101,6 +102,7 @@ def assemble(
         moments=torch.stack(channel_moments(spaced_rows.x)),
         stacks={use: e.stack.state_dict() for use, e in ensembles.items()},
         members={trial: each.shipped for trial, each in weights.items()},
+        backbones=checkpoints_of(f for recipe in manifest.members.values() for f in recipe.preprocessing.front_ends),
         ood=ood_state,
         group_prior=choice.prior,
     )

@@ -136,7 +136,9 @@ class _Draw:
     def preprocessing(self, modality: Modality) -> Preprocessing:
         """`modality` is what the model reads."""
         profile, steps = self.profile, dict[str, Any]()
-        if modality != profile.modality:
+        if modality != profile.modality and profile.backbone:
+            steps["front_ends"] = [profile.backbone.front_end]
+        elif modality != profile.modality:
             chosen = (self._optional("front_end", choice) for choice in ("front_end", "second_front_end"))
             steps["front_ends"] = sorted({c.name: c for c in chosen if c}.values(), key=lambda c: c.name)
         if self.adaptive:

@@ -1,6 +1,5 @@
 """A whole search: from data and settings to a run folder with an ensemble in it."""
 
-import logging
 import signal
 import threading
 import time
@@ -20,7 +19,9 @@ from autobayes.errors import InputError, printable
 from autobayes.features.cache import FeatureCache
 from autobayes.learners.choices import DataProfile
 from autobayes.learners.trial import cache_of
+from autobayes.progress import logger
 from autobayes.search.assemble import Seconds, assemble
+from autobayes.search.embedding import embed
 from autobayes.search.executor import InProcess
 from autobayes.search.ledger import Ledger
 from autobayes.search.plan import SearchPlan, make_plan
@@ -34,8 +35,6 @@ from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from autobayes.store.migrations.tensors import is_same_data
 from autobayes.store.records import Trial
-
-logger = logging.getLogger("autobayes")
 
 _CLOSING_SECONDS = 2.0
 """For the estimate, saving, and the interpreter's exit."""
@@ -98,11 +97,14 @@ def search(
         lags = min(0.1 * settings.budget, 5) if data.timeline else 0
         closing = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
         importance = min(0.02 * settings.budget, 2)
+        adapting *= 0.5 if data.backbone else 1  # Its features are at hand, and embedding needs the time.
         episodes = adapting * max(1, split.n_blocks / FOLDS)
         end = settings.budget - stacking - episodes - lags - closing - importance * (data.schema.modality == "table")
         run = SearchContext(settings, rows, split, ledger, executor, stop, end, cache)
         study = Study.of(ledger, owners(data, settings.split))
         run = replace(run, owed=partial(study.owed, run))
+        if data.backbone:
+            rows.known.update(embed(rows, data.backbone, settings, stop))
         profile = DataProfile.of(data, shapes, executor.gpu_bytes)
         _train(run, plan, profile)
         if all(trial.adaptive for trial in ledger.finished()):

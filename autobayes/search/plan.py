@@ -56,7 +56,8 @@ def make_plan(
         raise InputError("Adapting, and so --time, needs groups to adapt to. Name their column with --nuisance.")
     ResolvedSpace(space, DataProfile.of(data, shapes), own=own)
     identity = data.fingerprint() | settings.model_dump(include={"seed", "split", "adapt"})
-    described = space.model_dump_json(exclude={"group_graphs"} if space.group_graphs == "all" else None)
+    usual = load_space("default").portfolio  # It may change with a release, and a run must still resume.
+    described = space.model_copy(update={"portfolio": [e for e in space.portfolio if e not in usual]}).model_dump_json()
     identity |= {
         "metric": metric.name,
         "folds": data.folds.checksum if data.folds else len(split.study) // settings.repeats,

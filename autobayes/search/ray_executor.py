@@ -18,6 +18,8 @@ from ray.tune.search import ConcurrencyLimiter, Searcher
 from autobayes.data.rows import Rows
 from autobayes.data.splits import Split
 from autobayes.errors import InputError, silenced
+from autobayes.features.backbone import CHECKPOINTS
+from autobayes.features.checkpoints import Checkpoint
 from autobayes.importing import NAMED_MODULES
 from autobayes.learners.own.given import GIVEN
 from autobayes.search.executor import Job, JobSource, Result, Workbench
@@ -61,7 +63,9 @@ class OnRay:
         plugins = {registry.kind: registry.by_hand() for registry in REGISTRIES}
         # The rows travel once through the object store, and a node's workers share one copy.
         with _with_their_code([*(cls for own in plugins.values() for cls in own.values()), *GIVEN.values()]):
-            shared = ray.put(_Shared(rows, split, plugins, dict(GIVEN), self.device, cores))
+            shared = ray.put(
+                _Shared(rows, split, plugins, dict(GIVEN), dict(CHECKPOINTS) if rows.known else {}, self.device, cores)
+            )
         worker = tune.with_resources(tune.with_parameters(_Worker, shared=[shared]), {"cpu": cores, "gpu": self.gpus})
         dispatch = _Dispatch(source, self.stop)
         with (
@@ -94,6 +98,7 @@ class _Shared:
     plugins: dict[str, dict[str, type]]
     """Those that the driver registered by hand."""
     given: dict[str, Any]
+    checkpoints: dict[str, Checkpoint]
     device: str
     cores: int
 
@@ -130,6 +135,7 @@ class _Worker(tune.Trainable):  # type: ignore[misc]
             for name, cls in shared.plugins[registry.kind].items():
                 registry.register(name)(cls)
         GIVEN.update(shared.given)
+        CHECKPOINTS.update(shared.checkpoints)
         prepare_thread(shared.cores)
         gpus = ray.get_gpu_ids()
         use_gpu = gpus and (shared.device == "cuda" or torch.cuda.is_available())

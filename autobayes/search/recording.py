@@ -39,6 +39,6 @@ def record_of(
 
 
 def _probed(run: SearchContext, rows: Indices) -> Probed:
-    rows = sample_of(rows, max(64, min(_PROBED_ROWS, _PROBED_CELLS // run.rows.cells)), 0)
+    rows = sample_of(rows, max(16, min(_PROBED_ROWS, _PROBED_CELLS // run.rows.cells)), 0)
     digests, folds = digests_of(run.rows.take(rows).x), run.split.fold[rows]
     return Probed(rows=torch.from_numpy(rows), digests=torch.from_numpy(digests), folds=torch.from_numpy(folds))

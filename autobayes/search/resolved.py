@@ -32,7 +32,7 @@ from autobayes.search.space import Space
 from autobayes.tasks.task import TASKS
 
 MOST_NODES = 128
-_CONDITIONS = {"table", "signal", "image", "adapt", "unlabelled"}
+_CONDITIONS = {"table", "signal", "image", "adapt", "unlabelled", "backbone", "time_to_tune"}
 
 
 class ResolvedSpace:
@@ -101,7 +101,7 @@ class ResolvedSpace:
 
     @property
     def _has_front_ends(self) -> bool:
-        return self.open["front_end"].default != "none"
+        return self.open["front_end"].default != "none" or self.profile.backbone is not None
 
     def _opening(self, entry: Mapping[str, Any]) -> Point | None:
         """A portfolio entry, checked; or None if its `when` does not hold here."""
@@ -112,7 +112,10 @@ class ResolvedSpace:
             raise InputError(f"`when` cannot be {when!r}. Use any of: {', '.join(sorted(known))}.")
         self.design(graph)
         point: Point = {"graph": graph} | {name: checked(self._declared, name, value) for name, value in values.items()}
-        holds = {self.profile.modality: True, "adapt": self.adaptive, "unlabelled": self.profile.has_unlabelled_rows}
+        backbone = self.profile.backbone
+        holds = {"table" if backbone else self.profile.modality: True, "backbone": backbone is not None}
+        holds |= {"adapt": self.adaptive, "unlabelled": self.profile.has_unlabelled_rows}
+        holds["time_to_tune"] = backbone is not None and backbone.can_tune and not self.adaptive
         holds |= {name: self.profile.task.is_kind_of(name) for name in conditions - _CONDITIONS}
         return point if all(map(holds.get, conditions)) else None
 
@@ -133,6 +136,8 @@ class ResolvedSpace:
             )
         self._keep("alignment", lambda value: modality in ADAPTERS.get(value).modalities)
         self._keep("encoder", lambda value: self.read_as(able := ENCODERS.get(value).modalities) in able)
+        if self.profile.backbone and "encoder" not in self.limits:
+            self._keep("encoder", lambda value: "table" in ENCODERS.get(value).modalities)
         if "none" in self.open["encoder"]:
             raise InputError(f"None of the space's encoders reads a {modality}.")
 
@@ -140,6 +145,7 @@ class ResolvedSpace:
         """Those that suit the data and the limits. One that the limits call for becomes the default."""
         modality, limits = self.profile.modality, {name: self.open[name] for name in self.limits}
         self._keep("learner", lambda name: LEARNERS.get(name).reads(modality, has_front_ends=self._has_front_ends))
+        self._keep("learner", lambda name: LEARNERS.get(name).suits(self.profile))
         if "learner" not in limits:
             self._keep("learner", lambda name: LEARNERS.get(name).honours(limits))
         if "none" in self.open["learner"]:

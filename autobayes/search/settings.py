@@ -27,6 +27,8 @@ class SearchSettings(Settings, frozen=True):
     """The user's own are part of the data."""
     repeats: int = Field(default=1, ge=1)
     adapt: bool = False
+    backbone: str | None = None
+    """A name on the hub, a folder, or "none". By default the search decides."""
     device: str = "auto"
     gpus_per_trial: float = Field(default=1.0, ge=1 / 64, le=1)
     ray: str | None = None

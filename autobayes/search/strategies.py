@@ -47,7 +47,10 @@ class CrossValidation(Strategy):
         return make_split(data, settings.split, settings.seed, settings.folds, settings.repeats)
 
     def train(self, run: SearchContext, sampler: Alternating) -> None:
-        budget, promised = run.settings.budget, sum(each.resolved.promised for each in sampler.samplers.values())
+        budget, promised = (
+            run.settings.budget - run.ledger.elapsed * bool(run.rows.known),
+            sum(each.resolved.promised for each in sampler.samplers.values()),
+        )
 
         def longest(candidate: Candidate) -> float:
             return min(
@@ -65,7 +68,7 @@ class Screening(CrossValidation):
     @classmethod
     def suits(cls, data: Dataset, settings: SearchSettings) -> bool:
         asks_for_folds = data.folds or settings.folds or settings.repeats > 1
-        if asks_for_folds or data.schema.modality != "image" or data.x.size <= _LARGE_IMAGE_SET:
+        if asks_for_folds or data.backbone or data.schema.modality != "image" or data.x.size <= _LARGE_IMAGE_SET:
             return False
         owner = owners(data, settings.split)[data.labelled]
         return len(np.unique(owner[owner != UNKNOWN])) >= 2 * FOLDS

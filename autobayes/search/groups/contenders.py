@@ -69,5 +69,5 @@ def _featuring_trial(run: SearchContext, rowwise: Selected) -> int | None:
     """The best trial that reads its input plainly. An encoder that was trained clusters rows by its own mistakes."""
     learners = {t: run.ledger.recipe(t).build(run.rows.task) for t in shortlist(rowwise.fit.trials)}
     usable = [t for t, learner in learners.items() if learner.offers_features and run.ledger.has_weights(t)]
-    is_image = len(run.rows.source.shape) == 4
+    is_image = len(run.rows.source.shape) == 4 and not run.rows.known
     return min(usable, key=lambda t: learners[t].learns_features != is_image, default=None)

@@ -42,7 +42,7 @@ def episodes(
 ) -> Iterator[tuple[Scenario, Episode]]:
     """With places in the pool. Each round plays every scenario on the next group, and a few groups come round again."""
     data, runs, rng = pool.data, pool.runs_of(block), np.random.default_rng(block)
-    overlap = (plan.length - 1) // plan.stride if (plan := data.schema.windowing) else 0
+    overlap = (data.x.shape[-1] - 1) // stride if (stride := data.schema.stride) else 0
     others = [scenario for scenario in scenarios if scenario != ALL_ROWS]
     for turn in range(max(rounds, len(runs)) if runs else 0):
         if turn >= _FEWEST_ROUNDS and time.monotonic() > deadline:

@@ -21,6 +21,8 @@ from autobayes.tensors.noise import sample_of
 _GROUP_ROWS, _GROUP_CELLS, _EXCERPT = 1500, 2**22, 16
 _BLOCK_GROUPS, _BLOCK_ROWS, _BLOCK_CELLS = 24, 4800, 2**24
 _PROJECTED_ROWS = 5000
+_FEATURES = 1024
+"""About what a backbone makes of an image, whose pixels are then never read."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Pool:
     @classmethod
     def of(cls, data: Dataset, split: Split, held_out: Predictions, *, whole: bool = False) -> "Pool":
         """Of large data, it holds a sample of the groups and of their rows, unless it is to be `whole`."""
-        rng, cells = np.random.default_rng(0), data.x[0].size
+        rng, cells = np.random.default_rng(0), _FEATURES if data.backbone else data.x.size // len(data.y)
         most, budget = np.clip(_GROUP_CELLS // cells, 64, _GROUP_ROWS), min(_BLOCK_CELLS // cells, _BLOCK_ROWS)
         order = np.argsort(data.timeline.position[split.rows]) if data.timeline else np.arange(len(split.rows))
         runs: list[Indices] = []

@@ -13,9 +13,9 @@ TREES = ("forest", "boosting")
 
 def migrated_identity(identity: Json) -> Json:
     """Its checksum of the search space covered that release's default portfolio, and so is not compared."""
-    return (
-        identity if "task" in identity else identity | {"task": "classification", "members": [], "search space": None}
-    )
+    if "backbone" in identity:
+        return identity
+    return {"task": "classification", "members": []} | identity | {"backbone": "none", "search space": None}
 
 
 def migrated_recipe(old: Json) -> Json:
