@@ -9,8 +9,14 @@ import pytest
 from autobayes.cli.app import main
 from autobayes.search.kinds import REGISTRIES
 
+os.environ["AUTOBAYES_BACKBONE"] = "none"  # Only the tests that ask for a backbone go to the hub.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["AUTOBAYES_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")

@@ -19,12 +19,14 @@ from autobayes.search.kinds import REGISTRIES
 from autobayes.testing import check_plugin
 from tests.helpers import people
 
+NEED_A_BACKBONE = ("backbone", "fine_tuning")
+"""They have their own tests, with one."""
 BUNDLED = [(r.kind, name) for r in REGISTRIES for name in r.available() if r.kind != "dataset" or name == "digits"]
 BUNDLED.remove(("adapter", "context"))  # No search can choose it. It only opens earlier runs.
 Gaussian = NODES.get("gaussian")
 
 
-@pytest.mark.parametrize(("kind", "name"), BUNDLED)
+@pytest.mark.parametrize(("kind", "name"), [(kind, name) for kind, name in BUNDLED if name not in NEED_A_BACKBONE])
 def test_bundled_plugins_conform(kind, name):
     options = {
         "resnet18": {"channels": 4},
