@@ -140,7 +140,8 @@ def build_dataset(samples: Samples, roles: Roles, intake: Callable[[Dataset], Da
 
 def _in_rows(samples: Samples, roles: Roles, label: str) -> tuple[Samples, Roles]:
     """With continuous recordings cut, and with the nuisance that the files' layout means if the user names none."""
-    if not roles.nuisances and (usual := samples.nuisance) and not find_column(label, [usual]):
+    usual = next((name for name in samples.nuisances if not find_column(label, [name])), None)
+    if usual and not roles.nuisances:
         samples = samples.noting(f"No nuisance was named, so each {usual} is taken for a group.")
         roles = replace(roles, nuisances=[usual])
     if not samples.recordings:
@@ -150,6 +151,8 @@ def _in_rows(samples: Samples, roles: Roles, label: str) -> tuple[Samples, Roles
                 "cut already."
             )
         return samples, roles
+    if any(np.size(values) for values in samples.columns.values()):
+        raise InputError("Recordings have no rows until they are cut. Name columns, such as 'event' and 'file'.")
     how = {name: getattr(roles, name) for name in Epoching.model_fields} | {"events": tuple(map(str, roles.events))}
     samples = cut_for_training(samples, validated(Epoching, how), roles.rate)
     if find_column(label, ["event"]) and pd.isna(samples.columns["event"]).all():

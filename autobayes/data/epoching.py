@@ -14,6 +14,8 @@ from autobayes.data.stretches import Conditioning, Stretches
 from autobayes.errors import InputError, listing
 
 _FEWEST_SAMPLES = 8
+_MARKER = 1.5
+"""Samples. BrainVision gives a mere marker the duration of one."""
 
 
 def cut_for_training(samples: Samples, plan: Epoching, rate: float | None = None) -> Samples:
@@ -91,7 +93,7 @@ def _chosen(recording: Recording, plan: Epoching) -> pd.DataFrame | None:
     events = recording.events
     if plan.events:
         return events[events["event"].isin(plan.events)]
-    return events if plan.epoch or events["duration"].any() else None
+    return events if plan.epoch or (events["duration"] * recording.rate > _MARKER).any() else None
 
 
 def _cut(samples: Samples, plan: Epoching, to: Conditioning, events: Sequence[pd.DataFrame | None]) -> Samples:

@@ -85,7 +85,7 @@ def _read_folder(folder: Path, text_columns: Collection[str], schema: Schema | N
         return [path for path, suffix in zip(files, suffixes, strict=True) if suffix in wanted]
 
     if signals := having(recordings.SUFFIXES):
-        return _read_signals(folder, signals)
+        return _read_signals(folder, recordings.without_derivatives(folder, signals))
     if any(path.name.lower() == "x.npy" for path in top):
         arrays = [path for path in having([".npy"]) if path in top]
         return replace(read_npy(folder, arrays), files=tuple(arrays))

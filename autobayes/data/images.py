@@ -17,7 +17,7 @@ from autobayes.data.pixels import on_paper
 from autobayes.data.samples import Samples, Spelling
 from autobayes.data.schema import Schema
 from autobayes.errors import InputError, listing, reading
-from autobayes.parsing.cells import text_of
+from autobayes.parsing.cells import find_column, text_of
 from autobayes.parsing.labels import Codes
 from autobayes.tensors.hardware import usable_cores
 
@@ -87,15 +87,19 @@ def read_images(folder: Path, found: Sequence[Path], schema: Schema | None) -> S
         return samples
     levels = [own[depth - 2 : depth] if len(own) >= depth else (None, None) for own in parents]
     domains, classes = np.array(levels, object).T
-    nuisance = "domain" if len(set(domains)) > 1 else None
+    nuisances = ("domain",) * (len(set(domains) - {None}) > 1)
     columns = {"class": classes, "domain": domains}
-    return replace(samples, columns=columns, spelling=Spelling(), label="class", nuisance=nuisance)
+    return replace(samples, columns=columns, spelling=Spelling(), label="class", nuisances=nuisances)
 
 
 def read_listed(folder: Path, found: Sequence[Path], table: pd.DataFrame, schema: Schema | None) -> Samples:
     """Those of the images that the table names."""
     samples = _samples(folder, _named_by(table, found, folder), schema)
-    return replace(samples, columns={str(name): values for name, values in table.items()}, files=tuple(found))
+    columns: dict[str, Any] = {str(name): values for name, values in table.items()}
+    domains = [name.split("/")[-3] if name.count("/") > 1 else None for name in samples.index["file"]]
+    if None not in domains and len(set(domains)) > 1 and not find_column("domain", columns):
+        samples, columns = replace(samples, nuisances=("domain",)), columns | {"domain": np.array(domains, object)}
+    return replace(samples, columns=columns, files=tuple(found))
 
 
 def _samples(folder: Path, paths: Sequence[Path], schema: Schema | None) -> Samples:

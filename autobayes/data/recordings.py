@@ -83,11 +83,16 @@ def of_raw(x: Any) -> Samples | None:
     return _uncut([Recording(names[key], raw, _entities(names[key])) for key, raw in given.items()])
 
 
+def without_derivatives(folder: Path, files: list[Path]) -> list[Path]:
+    """Of a BIDS folder, the subjects' own recordings. Of any other, all."""
+    if not (folder / "dataset_description.json").is_file():
+        return files
+    return [f for f in files if f.name.startswith("sub-") and not _NOT_RAW_DATA & set(f.relative_to(folder).parts)]
+
+
 def read_recordings(folder: Path, files: Sequence[Path]) -> Samples:
-    if (folder / "dataset_description.json").is_file():
-        files = [f for f in files if f.name.startswith("sub-") and not _NOT_RAW_DATA & set(f.relative_to(folder).parts)]
     if not files:
-        raise InputError(f"The BIDS folder {folder} has no recording in any of these formats: {listing(SUFFIXES)}.")
+        raise InputError(f"{folder} has no recording in any of these formats: {listing(SUFFIXES)}.")
     recordings, read = [], dict[Path, None]()
     for path in counting(
         sorted(files, key=lambda path: (path.parent, path.name.partition(".")[0])), len(files), "Opening recordings"
@@ -99,7 +104,10 @@ def read_recordings(folder: Path, files: Sequence[Path]) -> Samples:
 
 
 def _opened(path: Path, name: Path) -> Recording:
-    mne, columns = require("mne", "signals"), _entities(path.name) | {"folder": path.resolve().parent.name}
+    mne, columns = (
+        require("mne", "signals"),
+        _entities(path.name) | {"folder": (*name.parts[:-1], path.resolve().parent.name)[0]},
+    )
     root = next((home for home in path.absolute().parents[:4] if (home / "dataset_description.json").is_file()), None)
     with reading(path), mne.use_log_level("error"):
         if root is None or "subject" not in columns:
@@ -125,9 +133,7 @@ def _participant(root: Path, subject: str) -> dict[str, Any]:
 def _uncut(recordings: Sequence[Recording], files: tuple[Path, ...] = ()) -> Samples:
     """By default the nuisance is the widest grouping that tells them apart."""
     shared = pd.DataFrame([{**each.columns, "file": each.name} for each in recordings])
-    nuisance = next(
-        (n for n in ("subject", "session", "folder", "file") if n in shared and shared[n].nunique() > 1), None
-    )
+    nuisances = tuple(n for n in ("subject", "session", "folder", "file") if n in shared and shared[n].nunique() > 1)
     columns: dict[str, Any] = dict.fromkeys(("event", *shared.columns, "onset"), ())
     return Samples(
         np.empty((0, 0, 0)),
@@ -136,5 +142,5 @@ def _uncut(recordings: Sequence[Recording], files: tuple[Path, ...] = ()) -> Sam
         files=files,
         recordings=tuple(recordings),
         label="event",
-        nuisance=nuisance,
+        nuisances=nuisances,
     )

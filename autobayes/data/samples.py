@@ -64,8 +64,9 @@ class Samples:
     """Continuous ones that have yet to be cut. Until then there are no rows."""
     epoching: Epoching | None = None
     label: str | None = None
-    nuisance: str | None = None
-    """The columns that the layout of the files means for these roles, where the user names none."""
+    nuisances: tuple[str, ...] = ()
+    """The columns that the layout of the files means for these roles, where the user names none. Of the nuisances,
+    the first that is not the label is taken."""
 
     @property
     def frame(self) -> pd.DataFrame:

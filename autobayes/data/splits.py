@@ -93,7 +93,12 @@ class Split:
 
 def _in_stretches(data: Dataset, kind: SplitKind) -> bool:
     """Neighbouring windows share samples, or nearly so."""
-    return not data.nuisances and kind == "group" and data.schema.stride is not None and not data.folds
+    return (
+        not data.nuisances
+        and kind == "group"
+        and bool(data.schema.windowing or data.schema.epoching)
+        and not data.folds
+    )
 
 
 def owners(data: Dataset, kind: SplitKind) -> Indices:

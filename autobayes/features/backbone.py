@@ -35,7 +35,9 @@ def model_of(key: str, device: str = "cpu") -> Any:
 
 @functools.lru_cache(4)
 def _built(key: str, device: str) -> Any:
-    return CHECKPOINTS[key].build().to(device)
+    if (checkpoint := CHECKPOINTS[key]).key != key:  # The cache of features goes by that key.
+        raise InputError("This run's backbone is not the one that it names. Repeat the search's command to rebuild it.")
+    return checkpoint.build().to(device)
 
 
 def checkpoints_of(front_ends: Iterable[Component]) -> dict[str, Checkpoint]:
@@ -71,7 +73,14 @@ class Backbone(FrontEnd):
             return self._of_batch(x)
         if self.options.get("blocks"):
             return self.features(x)
+        self._prepare(x)
         return remembered(repr(sorted(self.options.items())), self.features, x)
+
+    def _prepare(self, x: Tensor) -> None:
+        """Even if the cache has every row, since an export that follows cannot build anything while it traces."""
+        model_of(self.options["model"], str(x.device))
+        for old, new in zip(x.shape[2:], ("height", "width"), strict=True):
+            _resizer(old, self.options[new])
 
     @torch.no_grad()
     def features(self, x: Tensor) -> Tensor:

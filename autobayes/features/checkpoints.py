@@ -53,8 +53,7 @@ class Checkpoint(Saved, frozen=True):
             raise InputError(
                 f"{self.facts['name']} is not an image model that transformers has built in, such as {DEFAULT}."
             )
-        plain = {name: value for name, value in config.items() if not name.startswith(("_", *_OF_CODE))}
-        settings = transformers.AutoConfig.for_model(**plain)
+        settings = transformers.AutoConfig.for_model(**_without_code(config))
         state = {name: t.float() if t.is_floating_point() else t for name, t in self.weights.items()}
         transformers.logging.disable_progress_bar()
         with silenced("transformers"), initialising(0):
@@ -70,6 +69,12 @@ class Checkpoint(Saved, frozen=True):
             raise InputError(f"The weights of {self.facts['name']} lack {len(missing)} tensors, such as {missing[0]}.")
         pictures: torch.nn.Module = getattr(model, "vision_model", model)
         return pictures.eval().requires_grad_(False)
+
+
+def _without_code(config: Any) -> Any:
+    if not isinstance(config, dict):
+        return config
+    return {name: _without_code(value) for name, value in config.items() if not name.startswith(("_", *_OF_CODE))}
 
 
 def title_of(name: str) -> str:

@@ -35,8 +35,9 @@ class FineTuningSettings(Settings, frozen=True):
 class _Tail(nn.Module):
     def __init__(self, model: str, width: int, parameters: int) -> None:
         super().__init__()
+        self.blocks = last_blocks(model, _BLOCKS)
         with initialising(0):
-            self.blocks, self.last = last_blocks(model, _BLOCKS), nn.Linear(width, parameters)
+            self.last = nn.Linear(width, parameters)
 
     def features(self, x: Tensor) -> Tensor:
         tokens: Tensor = self.blocks(x.mT)

@@ -162,3 +162,11 @@ def test_a_bids_folder_becomes_a_report_and_new_recordings_become_predictions_wi
     np.testing.assert_allclose(plain.onset, 0.2 + 2.01 * np.arange(37))
     with pytest.raises(InputError, match="lacks: Cz"):
         model.predict(new.drop_channels("Cz"))
+
+
+def test_where_the_folder_is_the_label_each_file_is_a_group(tmp_path):
+    for i, name in enumerate(["ill/day1/a", "ill/day1/b", "well/day1/c", "well/day1/d"]):
+        (path := tmp_path / f"{name}_raw.fif").parent.mkdir(parents=True, exist_ok=True)
+        recording(i, events=3).save(path)
+    data = cut(tmp_path, label="folder", epoch=(0, 1))
+    assert (data.task.classes, data.nuisances[0].name) == (("ill", "well"), "file")

@@ -72,7 +72,10 @@ def test_a_run_holds_its_backbone_once_opens_offline_and_exports(folder, tmp_pat
         loaded.adapt(new, labels).score(new, labels) == 1
         and np.median(loaded.ood_score(new // 8)) > loaded.ood_score(new).max()
     )
-    loaded.export(tmp_path / "model.onnx")
+    monkeypatch.delenv("AUTOBAYES_CACHE_GB")
+    backbone._built.cache_clear()
+    backbone._resizer.cache_clear()
+    loaded.export(tmp_path / "model.onnx", x)
     (found,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"x": new.astype(np.float32)})
     np.testing.assert_allclose(found, expected, atol=1e-4)
     with pytest.raises(InputError, match="other backbone"):

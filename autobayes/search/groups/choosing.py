@@ -14,6 +14,7 @@ from torch import Tensor
 from autobayes.data.dataset import Dataset
 from autobayes.ensemble.crossfit import Ensemble
 from autobayes.evaluation.results import Adaptation
+from autobayes.features.cache import FeatureCache
 from autobayes.groups.episodes import ALL_ROWS, scenarios
 from autobayes.groups.gate import UNLABELLED
 from autobayes.groups.model import GroupModel
@@ -95,7 +96,10 @@ def _validated(
     nodes = nodes_of(contenders.blueprints, contenders.lags.styles)
     # A label that belongs to the group is the answer itself, and the group has no mix to skew.
     played = [each for each in scenarios(task) if split.draws is None or each.kind == "unlabelled"]
-    cache, scored = run.cache.part(torch.from_numpy(pool.rows)), functools.cache(run.ledger.scored)
+    cache, scored = (
+        run.cache.part(torch.from_numpy(pool.rows)) if pool.data.backbone else FeatureCache(run.rows.take(pool.rows).x),
+        functools.cache(run.ledger.scored),
+    )
 
     def features(fold: int) -> Tensor | None:
         return None if contenders.trial is None else scored(contenders.trial).fold(fold).features(cache)
