@@ -13,7 +13,7 @@ TREES = ("forest", "boosting")
 
 def migrated_identity(identity: Json) -> Json:
     """Its checksum of the search space covered that release's default portfolio, and so is not compared."""
-    if "backbone" in identity:
+    if {"task", "backbone"} <= identity.keys():
         return identity
     return {"task": "classification", "members": []} | identity | {"backbone": "none", "search space": None}
 
