@@ -58,7 +58,7 @@ def test_the_slow_waveform_is_block_means():
     np.testing.assert_allclose(features("waveform"), X.reshape(len(X), 48, 4).mean(2), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", FRONT_ENDS.available())
+@pytest.mark.parametrize("name", [name for name, each in FRONT_ENDS.available().items() if "signal" in each.modalities])
 @given(st.sampled_from([1e-6, 1e-11, 1e4]), st.booleans())
 def test_units_flat_channels_gaps_and_an_average_reference_are_harmless(name, unit, spoiled):
     x = X[:40].copy()
