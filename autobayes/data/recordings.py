@@ -70,7 +70,7 @@ def channel_key(name: str) -> str:
 def of_raw(x: Any) -> Samples | None:
     """If `x` is a Raw object, a list of them, or a dict of them by name."""
     given = x if isinstance(x, Mapping) else dict(enumerate(x, 1)) if isinstance(x, list | tuple) else {1: x}
-    if not (given and all(hasattr(raw, "ch_names") for raw in given.values())):
+    if {hasattr(raw, "ch_names") for raw in given.values()} != {True}:
         return None
     if odd := [raw for raw in given.values() if not hasattr(raw, "n_times")]:
         raise InputError(
