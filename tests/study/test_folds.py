@@ -27,7 +27,7 @@ def quick(tmp_path_factory):
 
 def assert_scored_as_scikit_learn_does(table, estimate, positive=1):
     table = table.dropna(subset="truth")
-    truth, called, p = table.truth == positive, table.prediction == positive, table[f"p_{positive}"]
+    truth, called, p = table.truth == positive, table.prediction == positive, table[f"p_{positive}"].astype(float)
     expected = {
         "accuracy": metrics.accuracy_score(truth, called),
         "balanced_accuracy": metrics.balanced_accuracy_score(truth, called),
