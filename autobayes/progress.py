@@ -3,15 +3,13 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sized
-from typing import TypeVar
 
 logger = logging.getLogger("autobayes")
 
 _QUIET_SECONDS = 3.0
-T = TypeVar("T")
 
 
-def counting(items: Iterable[T], total: int, what: str) -> Iterator[T]:
+def counting[T](items: Iterable[T], total: int, what: str) -> Iterator[T]:
     """Items that have a length count as so many. Work that is over in a moment logs nothing."""
     done, start = 0, time.monotonic()
     last = start

@@ -4,16 +4,13 @@ import functools
 import warnings
 from collections.abc import Callable
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from autobayes.errors import InputError, listing
 from autobayes.plugin import Component, Plugin
 
 if TYPE_CHECKING:
     from autobayes.tasks.task import Task
-
-P = TypeVar("P", bound=Plugin)
-C = TypeVar("C", bound=type)
 
 
 class PluginWarning(UserWarning):
@@ -25,7 +22,7 @@ def _installed() -> Any:
     return metadata.entry_points()
 
 
-class Registry(Generic[P]):
+class Registry[P: Plugin]:
     """The subclasses of `base` by name. Those in the entry-point group load when first asked for."""
 
     def __init__(self, kind: str, base: Callable[..., P]) -> None:
@@ -42,7 +39,7 @@ class Registry(Generic[P]):
                 raise self._clash(point.name, found[point.name].value, point.value)
         return found
 
-    def register(self, name: str) -> Callable[[C], C]:
+    def register[C: type](self, name: str) -> Callable[[C], C]:
         """A class decorator that adds a plugin under `name`. A name that is taken is an error."""
 
         def add(cls: C) -> C:

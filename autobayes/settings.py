@@ -1,13 +1,11 @@
 """Typed settings, and the one way in which a wrong one is explained."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from autobayes.errors import InputError, nearest
 from autobayes.plugin import Hyperparameter, Hyperparameters
-
-M = TypeVar("M", bound=BaseModel)
 
 
 class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -25,7 +23,7 @@ def searched_fields(model: type[Settings]) -> Hyperparameters:
     return {name: h for name, f in model.model_fields.items() for h in f.metadata if isinstance(h, Hyperparameter)}
 
 
-def validated(model: type[M], values: Any, where: str = "") -> M:
+def validated[M: BaseModel](model: type[M], values: Any, where: str = "") -> M:
     """`values` as `model`, or a one-line error about the first thing that is wrong."""
     try:
         return model.model_validate(values)

@@ -139,7 +139,7 @@ class Rows:
         label = torch.from_numpy(np.where(data.labelled, data.y, data.y[data.labelled][0]))
         shapes = Shapes(
             row=data.x.shape[1:],
-            strata=max(data.task.size, data.strata.max() + 1),
+            strata=max(data.task.size, int(data.strata.max()) + 1),
             nuisances=tuple((n.node_type, own.max() + 1) for n, own in zip(data.nuisances, strata.T, strict=True)),
             parts=tuple(data.parts.values()),
         )

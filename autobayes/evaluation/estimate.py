@@ -54,7 +54,7 @@ def estimate(
     return Estimate(
         metric=objective.metric.name,
         scores={name: score for name, score in scores.items() if score},
-        rows=first.sum(),
+        rows=int(first.sum()),
         groups=len(scored),
         worst_group=min(sizeable, key=lambda group: headline.sign * group.score, default=None),
         group_range=group_range(headline, [group.score for group in scored]),
@@ -86,7 +86,11 @@ class _Scorer:
         if self.is_sampled:
             statistic = metric.statistic(y[some], p[some], None if fold is None else fold[some])
         basis = metric.basis(y, p)
-        spread = self.jackknife.error(statistic), self.jackknife.multiplier(basis[some]), (basis & self.first).sum()
+        spread = (
+            self.jackknife.error(statistic),
+            self.jackknife.multiplier(basis[some]),
+            int((basis & self.first).sum()),
+        )
         guessing = metric.score(y, guesses) if metric.is_aim else None
         return Score(value=value, interval=interval(metric, value, *spread), guessing=guessing)
 
@@ -99,7 +103,7 @@ class _Scorer:
             if (code := self.y[rows[0]]) < len(names):
                 own = {name: each[code] for name, each in scores.items()}
                 groups = len(pd.unique(self.unit[rows]))
-                yield ClassScores(label=names[code], rows=self.first[rows].sum(), groups=groups, scores=own)
+                yield ClassScores(label=names[code], rows=int(self.first[rows].sum()), groups=groups, scores=own)
 
     def _of_each_class(self, metric: Metric) -> list[Score]:
         shares, jackknife = metric.shares(self.y, self.p), self.jackknife
@@ -123,7 +127,7 @@ def group_scores(
     """Of the groups in which the metric is defined. `first` marks the rows that are no repeats."""
     statistic, metric = objective.statistic(y, p), objective.metric.name
     return [
-        GroupScore(group=groups[int(unit[rows[0]])], rows=first[rows].sum(), metric=metric, score=value)
+        GroupScore(group=groups[int(unit[rows[0]])], rows=int(first[rows].sum()), metric=metric, score=value)
         for rows in places_by(unit)
         if unit[rows[0]] >= 0 and not np.isnan(value := statistic(rows))
     ]

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from autobayes.graphs.group_nodes import GROUP_NODES, GroupNode
 from autobayes.plugin import Plugin
-from autobayes.registry import C, Registry
+from autobayes.registry import Registry
 
 Role = Literal["latent", "nuisance"]
 
@@ -74,6 +74,6 @@ class NodeType(Plugin, ABC):
 NODES: Registry[NodeType] = Registry("node", NodeType)
 
 
-def register_node(name: str) -> Callable[[C], C]:
+def register_node[C: type](name: str) -> Callable[[C], C]:
     """A class decorator that adds a `NodeType` or a `GroupNode` under `name`."""
     return lambda cls: (GROUP_NODES if issubclass(cls, GroupNode) else NODES).register(name)(cls)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
@@ -15,8 +15,6 @@ from autobayes.registry import Registry
 from autobayes.tasks.task import Task
 from autobayes.tensors.noise import initialising
 from autobayes.tensors.state import State, part, prefixed
-
-P = TypeVar("P", bound=Plugin)
 
 
 class Detector(Plugin, ABC):
@@ -89,7 +87,7 @@ class Chain:
         return self.detector.score(activations, part(state, len(self.steps))).float()
 
 
-def _created(find: Callable[[str], type[P]], text: str) -> P:
+def _created[P: Plugin](find: Callable[[str], type[P]], text: str) -> P:
     name, *settings = text.split(":")
     plugin, options = find(name), {}
     for option, _, value in (setting.partition("=") for setting in settings):

@@ -56,7 +56,7 @@ def train(
     for network in networks:
         network.to(device)
         if convolutional:
-            network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            network.to(memory_format=torch.channels_last)
     population = Population(networks)
     generator = torch.Generator(device).manual_seed(noise_seed)
     plugin = OPTIMIZERS.create(settings.optimizer)

@@ -1,5 +1,6 @@
 """Colour images on which detectors are usually judged: CIFAR-10, SVHN and the Describable Textures."""
 
+import io
 import pickle
 import tarfile
 from collections.abc import Iterator
@@ -90,7 +91,9 @@ class Textures(_Archive):
         with reading(path):
             for name, file in self.members(path):
                 if name.suffix == ".jpg" and not name.name.startswith("."):
-                    images[name] = np.asarray(ImageOps.fit(Image.open(file).convert("RGB"), (_TEXTURE_SIDE,) * 2))
+                    images[name] = np.asarray(
+                        ImageOps.fit(Image.open(io.BytesIO(file.read())).convert("RGB"), (_TEXTURE_SIDE,) * 2)
+                    )
         if not images:
             raise InputError(f"{path} holds no .jpg files. Delete it, and it is fetched again.")
         names = sorted(images)

@@ -25,8 +25,9 @@ class Stress(Recordings):
 
     def read(self, path: Path) -> Samples:
         wfdb, name = require("wfdb", "signals"), str(path.with_suffix(""))
-        fast, slow = wfdb.rdrecord(name), wfdb.rdrecord(name.removesuffix("AccTempEDA") + "SpO2HR")
-        marks, rate = wfdb.rdann(name, "atr"), int(fast.fs)
+        names = name, name.removesuffix("AccTempEDA") + "SpO2HR"
+        fast, slow = (wfdb.read_record(each, layout="uniform").to_legacy_record() for each in names)
+        marks, rate = wfdb.read_annotations(name, annotator="atr"), int(fast.fs)
         seconds = min(fast.sig_len // rate, slow.sig_len)
         x = np.hstack([fast.p_signal[: seconds * rate].reshape(seconds, rate, -1).mean(1), slow.p_signal[:seconds]])
         edges = [*(marks.sample // rate), seconds]

@@ -33,7 +33,7 @@ class _ShareOfRows(ClassMetric):
 
         def of(rows: Labels | slice) -> tuple[Labels, Labels]:
             hits, true, calls = (np.bincount(codes[rows], minlength=size)[:size] for codes in (hit, y, called))
-            return self.fraction(hits, true, calls, true.sum())
+            return self.fraction(hits, true, calls, int(true.sum()))
 
         return of
 

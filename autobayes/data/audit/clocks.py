@@ -37,7 +37,7 @@ def find_clocks(table: pd.DataFrame, positions: Sequence[int], groups: Codes, y:
 
     # Where each group's rows lie together, even values in no order are a randomised design, and not a shuffled clock.
     changes = np.count_nonzero(np.diff(groups))
-    may_be_shuffled = not changes or changes > max(len(groups) / 4, 2 * groups.max())
+    may_be_shuffled = not changes or changes > max(len(groups) / 4, 2 * int(groups.max()))
     found = set(_evenly_spaced(table, unordered, groups, order) if unordered and may_be_shuffled else ())
     if suspects:
         rows = order[: min(_MOST_ROWS, max(64, _JUDGED_CELLS // len(suspects)))]

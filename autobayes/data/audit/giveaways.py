@@ -22,7 +22,7 @@ def find_giveaways(x: NDArray[np.float32], places: Mapping[str, range], y: Codes
     bits = -np.log2(np.bincount(y)[y] / len(y)).sum()
     if bits < 8 + np.log2(len(places) * len(y) ** 3):  # So plain a label, some column would tell by chance.
         return []
-    allowed = max(1, min(len(y) // 50, guessing // 10))
+    allowed = max(1, min(len(y) // 50, int(guessing) // 10))
     names = _promising(x, places, rows, y)
     columns = {name: _one_value(x[rows, places[name].start : places[name].stop]) for name in names}
     codes = {name: np.unique(values, return_inverse=True)[1] for name, values in columns.items()}
