@@ -45,8 +45,14 @@ def root(
     """AutoML for people, sessions and devices that a model was not trained on."""
 
 
+def _leave_uncollected() -> None:
+    """Collecting torch's objects takes most of a second. But Triton, if it is loaded, would list its own as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
-    atexit.register(gc.freeze)  # Otherwise the interpreter takes most of a second to collect torch's objects.
+    atexit.register(_leave_uncollected)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be beyond the terminal's encoding.
     try:

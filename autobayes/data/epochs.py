@@ -41,13 +41,14 @@ def read_epochs(paths: Sequence[Path]) -> Samples:
     return joined(recordings, [listing(notes, 3)] if notes else ())
 
 
-def is_epochs_file(path: Path) -> bool:
-    """As opposed to a continuous recording."""
+def kind_of_fif(path: Path) -> str:
+    """Such as raw, epochs, evoked or ica."""
     mne = require("mne", "signals")
     with reading(path), mne.use_log_level("error"):
-        if (kind := mne.what(path)) == "evoked":
-            raise InputError(f"{path} holds an average (Evoked), not Epochs.")
-    return bool(kind != "raw")
+        # To MNE, almost any damaged file holds an empty list of projectors.
+        if (kind := mne.what(path)) == "unknown" or (kind == "proj" and not mne.read_proj(path)):
+            mne.read_epochs(path, preload=False)  # For the cause.
+    return str(kind)
 
 
 def _opened(path: Path) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from autobayes.data import images, recordings
 from autobayes.data.delimited import read_delimited
-from autobayes.data.epochs import is_epochs_file, of_epochs, read_epochs
+from autobayes.data.epochs import kind_of_fif, of_epochs, read_epochs
 from autobayes.data.packed import check_size, read_npy, read_npz, read_parquet, read_workbook
 from autobayes.data.samples import Samples
 from autobayes.data.schema import Schema
@@ -71,10 +71,19 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _read_signals(folder: Path, files: list[Path]) -> Samples:
-    epochs = [path for path in files if _suffix(path) == ".fif" and is_epochs_file(path)]
-    if at_top := [path for path in epochs if path.parent == folder or len(epochs) == len(files)]:
-        return replace(read_epochs(at_top), files=tuple(at_top), label="event")
-    return recordings.read_recordings(folder, [path for path in files if path not in epochs])
+    """An analysis leaves other FIF files beside its recordings, such as an ICA's."""
+    kinds = {path: kind_of_fif(path) if _suffix(path) == ".fif" else "raw" for path in files}
+    raw, epochs = ([path for path in files if kinds[path] == kind] for kind in ("raw", "epochs"))
+    if files and not (raw or epochs):
+        kind = {"evoked": "an average (Evoked)"}.get(kinds[files[0]], f"MNE's {kinds[files[0]]}")
+        raise InputError(f"{files[0]} holds {kind}, not Epochs or a recording.")
+    if used := [path for path in epochs if path.parent == folder or not raw]:
+        samples = replace(read_epochs(used), files=tuple(used), label="event")
+    else:
+        samples = recordings.read_recordings(folder, used := raw)
+    if others := [path.relative_to(folder).as_posix() for path in files if path not in used]:
+        return samples.noting(f"These files are of another kind, and are skipped: {listing(others, 3)}.")
+    return samples
 
 
 def _read_folder(folder: Path, text_columns: Collection[str], schema: Schema | None) -> Samples:

@@ -1,6 +1,7 @@
 """Apply a saved ensemble to samples from a file or from memory: read them, match their groups, and predict."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from autobayes.data.measurements import rows_of
 from autobayes.data.named import DATASETS, dataset_folder
 from autobayes.data.samples import Samples
 from autobayes.data.splits import Indices
-from autobayes.ensemble.adapting import adapted, require_adaptable, timeline_in
+from autobayes.ensemble.adapting import NothingMeasured, adapted, require_adaptable, timeline_in
 from autobayes.ensemble.manifest import Manifest
 from autobayes.ensemble.predictor import Predictor
 from autobayes.errors import InputError, listing
@@ -98,11 +99,11 @@ def predictions(predictor: Predictor, samples: Samples, adapt_by: str | None = N
     timeline = timeline_in(samples, predictor.manifest, groups)
     p = np.empty((len(samples.x), predictor.manifest.task.head.width), np.float32)
     for places in places_by(groups):
-        rows = rows_of(samples.x, places)
-        is_group = groups[places[0]] != UNKNOWN and (x := predictor.encode(rows)).isfinite().any()
-        p[places] = (
-            adapted(predictor, x, None, timeline and timeline.take(places)) if is_group else predictor
-        ).predict(rows)
+        rows, own = rows_of(samples.x, places), predictor
+        if groups[places[0]] != UNKNOWN:
+            with suppress(NothingMeasured):
+                own = adapted(predictor, rows, None, timeline and timeline.take(places))
+        p[places] = own.predict(rows)
     return p
 
 

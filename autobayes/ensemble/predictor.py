@@ -21,6 +21,7 @@ from autobayes.errors import InputError
 from autobayes.features.backbone import CHECKPOINTS
 from autobayes.features.cache import FeatureCache
 from autobayes.groups.model import GroupModel
+from autobayes.groups.recording import digests_of
 from autobayes.groups.rows import GroupRows, Stacked
 from autobayes.groups.saved import GroupState
 from autobayes.learners.learner import FittedTrial
@@ -123,10 +124,8 @@ class Predictor:
 
     def predict(self, x: Any) -> NDArray[np.float32]:
         """(rows, columns) as the task has them, for measurements as users give them."""
-        recording = self.group.recording
-        if recording:
-            return recording.recalled(rows := self.encode(x), self.of_encoded(rows))
-        return self.by_piece(self.of_encoded, x, "Predicting")
+        p, recording = self.by_piece(self.of_encoded, x, "Predicting"), self.group.recording
+        return recording.recalled(self.by_piece(digests_of, x, "Reading rows"), p) if recording else p
 
     def ood_scores(self, x: Any, detector: FittedDetector | None = None) -> NDArray[np.float32]:
         return self.by_piece(lambda rows: self.ood.scores(rows, detector), x, "Scoring unusual rows")

@@ -22,9 +22,9 @@ class Recording(Saved, frozen=True):
     digests: Tensor
     answers: Tensor
 
-    def recalled(self, rows: Tensor, p: NDArray[np.float32]) -> NDArray[np.float32]:
+    def recalled(self, digests: NDArray[np.int64], p: NDArray[np.float32]) -> NDArray[np.float32]:
         """`p`, with the recording's answer for each row that is one of its own. Equal rows pair up in order."""
-        places = _numbered(self.digests.numpy()).get_indexer(_numbered(digests_of(rows)))
+        places = _numbered(self.digests.numpy()).get_indexer(_numbered(digests))
         return np.where(places[:, None] >= 0, self.answers[torch.from_numpy(places)].numpy(), p)
 
 

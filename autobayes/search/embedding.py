@@ -4,12 +4,14 @@ import math
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from autobayes.data.dataset import Dataset, Embedding
@@ -21,6 +23,7 @@ from autobayes.features.preprocessing import Preprocessing
 from autobayes.plugin import Component
 from autobayes.progress import counting, logger
 from autobayes.search.hyperparameters import flattened
+from autobayes.search.quick_trial import ROWS, QuickTrial
 from autobayes.search.settings import SearchSettings
 from autobayes.search.space import load_space
 from autobayes.tensors.hardware import cpu_workers, find_devices, thread_pool
@@ -34,11 +37,13 @@ _ENOUGH_ROWS, _ROWS_A_CLASS, _FEWEST_ROWS = 600, 30, 60
 """Beyond these, resolution is worth more than further rows."""
 _TIME_TO_TUNE = 8
 """Times that of embedding."""
-_SMALLEST, _PHOTOGRAPH = 20, 64
-_TRIAL_ROWS, _TRIAL_BUDGET, _TRIAL_SIDE, _EASY = 300, 45.0, 112, 0.05
+_PHOTOGRAPH, _TRIAL_SIDE = 64, 112
 _MUST_LEAVE, _MUST_LEAVE_OF_A_SAMPLE = 0.9, 0.6
 """The share of the pixels' error. A backbone must do better if it cannot embed every row."""
 _BATCH, _GPU_BATCH = 8, 256
+_FROM_SCRATCH = (
+    "Warning: no pretrained backbone is used, so networks start from scratch, which does far worse on photographs."
+)
 
 
 @dataclass(frozen=True)
@@ -54,38 +59,32 @@ def chosen_backbone(data: Dataset, settings: SearchSettings, earlier: Mapping[st
     if name.lower() == "none" or not _suits(data, asked) or (earlier.get("backbone") == "none" and not asked):
         return Offer()
     is_photograph = min(data.x.shape[2:]) >= _PHOTOGRAPH and _has_colour(data)
-    needs_trial = not (asked or earlier or is_photograph)
-    if not asked and (_sets_the_network(settings) or (needs_trial and not _is_worth_a_trial(data, settings))):
+    trial = None if asked or earlier or is_photograph else QuickTrial(data)
+    if not asked and (_sets_the_network(settings) or (trial and not trial.is_worth(settings.budget))):
         return Offer()
     try:
         checkpoint = load_checkpoint(name)
     except Unavailable as cause:
         if earlier.get("embedding"):
             raise
-        return Offer(
-            notes=(
-                "Warning: no pretrained backbone is used, so networks start from scratch, which does far worse "
-                f"on photographs. {cause}",
-            )
-        )
+        return Offer(notes=(f"{_FROM_SCRATCH} {cause}",))
     CHECKPOINTS[checkpoint.key] = checkpoint
     embedder = _Embedder(data, checkpoint.key, title_of(name), _device(settings))
     if options := earlier.get("embedding"):
         return embedder.offer_of(Component(NAME, options | {"model": checkpoint.key}), deadline)
-    trial = _quick_trial(data, embedder) if needs_trial else None
-    offer = embedder.offer(deadline, adapting=settings.adapt or data.timeline is not None)
-    if trial is None:
-        return offer
-    ours, pixels = trial
-    found = f"In a quick trial, its error was {ours:.0%}, against {pixels:.0%} from the pixels."
-    if ours < pixels * (_MUST_LEAVE if offer.rows >= len(data.y) else _MUST_LEAVE_OF_A_SAMPLE):
-        return Offer(offer.embedding, offer.rows, (f"{offer.notes[0]} {found}",))
-    return Offer(
-        notes=(
-            f"The backbone {embedder.name} is not worth its time here. {found} To use it anyway, name it with "
-            "--backbone.",
-        )
-    )
+    offer = partial(embedder.offer, deadline, adapting=settings.adapt or data.timeline is not None)
+    return _if_better(trial, embedder, offer) if trial else offer()
+
+
+def _if_better(trial: QuickTrial, embedder: "_Embedder", offered: Callable[[], Offer]) -> Offer:
+    logger.info(f"Trying {embedder.name} on up to {ROWS} pictures")
+    backbone = Backbone(None, **embedder.front_end(_TRIAL_SIDE).options)
+    ours, offer = trial.error(lambda x: backbone(x.to(embedder.device)).cpu()), offered()
+    found = f"In a quick trial, its error was {ours:.0%}, against {trial.pixel_error:.0%} from the pixels."
+    if ours < trial.pixel_error * (_MUST_LEAVE if offer.rows >= len(trial.data.y) else _MUST_LEAVE_OF_A_SAMPLE):
+        return replace(offer, notes=(f"{offer.notes[0]} {found}",))
+    verdict = f"The backbone {embedder.name} is not worth its time here."
+    return Offer(notes=(f"{verdict} {found} To use it anyway, name it with --backbone.",))
 
 
 def _suits(data: Dataset, asked: str | None) -> bool:
@@ -128,14 +127,18 @@ class _Embedder:
         )
 
     def seconds_a_row(self, front_end: Component) -> float:
-        """As `embed` will take, with every worker busy."""
+        """As `embed` will take to read and embed one, with every worker busy."""
         backbone, workers = Backbone(None, **front_end.options), _workers(self.device)
-        x = torch.ones(_BATCH if self.device == "cpu" else _GPU_BATCH, *self.data.x.shape[1:], device=self.device)
+        batch = np.arange(_BATCH if self.device == "cpu" else _GPU_BATCH) % len(self.data.y)
+
+        def of(rows: NDArray[np.int64]) -> Tensor:
+            return backbone.features(without_gaps(torch.from_numpy(self.data.x[rows]).to(self.device))).cpu()
+
         with thread_pool(workers) as threads:
-            for rows in (x[:1], x):
+            for rows in (batch[:1], batch):
                 start = time.monotonic()
-                list(threads.map(lambda own: backbone.features(own).cpu(), [rows] * workers))
-        return (time.monotonic() - start) / (workers * len(x))
+                list(threads.map(of, [rows] * workers))
+        return (time.monotonic() - start) / (workers * len(batch))
 
     def offer(self, deadline: float, *, adapting: bool) -> Offer:
         """At the highest resolution at which there is time for enough rows."""
@@ -159,45 +162,6 @@ class _Embedder:
 
 def _workers(device: str) -> int:
     return cpu_workers() if device == "cpu" else 1
-
-
-def _trial_rows(data: Dataset) -> np.ndarray:
-    return np.sort(sample_of(np.flatnonzero(data.labelled), _TRIAL_ROWS, 0))
-
-
-def _is_worth_a_trial(data: Dataset, settings: SearchSettings) -> bool:
-    if min(data.x.shape[2:]) < _SMALLEST or settings.budget < _TRIAL_BUDGET:
-        return False
-    return _probe_error(data, _pixels(data)) > _EASY
-
-
-def _pixels(data: Dataset) -> Tensor:
-    return without_gaps(torch.from_numpy(data.x[_trial_rows(data)])).flatten(1)
-
-
-def _quick_trial(data: Dataset, embedder: _Embedder) -> tuple[float, float]:
-    """The errors of one kernel model, on the backbone's features and on the pixels."""
-    logger.info(f"Trying {embedder.name} on up to {_TRIAL_ROWS} pictures")
-    backbone = Backbone(None, **embedder.front_end(_TRIAL_SIDE).options)
-    x = without_gaps(torch.from_numpy(data.x[_trial_rows(data)])).to(embedder.device)
-    return _probe_error(data, backbone(x).cpu()), _probe_error(data, _pixels(data))
-
-
-def _probe_error(data: Dataset, features: Tensor) -> float:
-    """Of kernel ridge regression on the trial's rows, over five folds of whole groups. Strata stand for the label."""
-    rows = _trial_rows(data)
-    strata, groups = torch.from_numpy(data.strata[rows]), data.nuisances[0].codes[rows] if data.nuisances else rows
-    fold = torch.from_numpy(np.unique(groups if np.ptp(groups) else rows, return_inverse=True)[1] % 5)
-    distances = torch.cdist(features, features).double().square()
-    kernel, targets, wrong = (
-        (-distances / distances.mean().clamp(min=1e-12)).exp(),
-        torch.eye(int(strata.max()) + 1).double()[strata],
-        0,
-    )
-    for held in (fold == number for number in fold.unique()):
-        weights = torch.linalg.solve(kernel[~held][:, ~held] + 0.1 * torch.eye(int((~held).sum())), targets[~held])
-        wrong += int(((kernel[held][:, ~held] @ weights).argmax(1) != strata[held]).sum())
-    return wrong / len(rows)
 
 
 def embed(rows: Rows, embedding: Embedding, settings: SearchSettings, stop: threading.Event) -> dict[str, Tensor]:

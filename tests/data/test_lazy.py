@@ -13,6 +13,7 @@ from autobayes import AutoBayesClassifier, InputError
 from autobayes.data.building import Roles, build_dataset
 from autobayes.data.files import read_file
 from autobayes.data.lazy import FileArray, Mapped, Windows
+from autobayes.ensemble import adapting, predictor
 from autobayes.features import cache
 from autobayes.search import intake
 from autobayes.tensors import scratch
@@ -65,6 +66,20 @@ def test_arrays_on_disk_give_the_model_that_arrays_in_memory_give(tmp_path, cli,
     assert cli("importance", tmp_path / "run").status == 0
     (tmp_path / "b/x.npy").write_bytes((tmp_path / "b/x.npy").read_bytes()[:-9])
     assert "cut short" in cli("predict", tmp_path / "run", tmp_path / "b/x.npy").err
+
+
+def test_adapting_to_a_group_on_disk_reads_it_in_pieces(tmp_path, monkeypatch, request, tiny_space):
+    x, y, s = recordings(groups=4)
+    model = AutoBayesClassifier(trials=2, space=tiny_space).fit(x, y, s, time=np.arange(len(y)))
+    monkeypatch.setattr(adapting, "_MOST_ROWS", 30)
+    expected = model.adapt(x, time=np.arange(len(x))).predict_proba(x)
+    request.getfixturevalue("little_memory")
+    np.save(tmp_path / "x.npy", x)
+    mapped, sizes, read = np.load(tmp_path / "x.npy", mmap_mode="r"), [], FileArray.read
+    monkeypatch.setattr(predictor, "_CELLS_A_PIECE", 20 * x[0].size)
+    monkeypatch.setattr(FileArray, "read", lambda self: sizes.append(len(self)) or read(self))
+    np.testing.assert_allclose(model.adapt(mapped, time=np.arange(len(x))).predict_proba(mapped), expected, atol=1e-4)
+    assert max(sizes) == 30
 
 
 def test_the_budget_limits_the_rows_and_a_resumed_search_keeps_to_them(

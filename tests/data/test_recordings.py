@@ -110,6 +110,15 @@ def test_a_fif_file_in_several_parts_is_read_once(tmp_path):
     assert len(parts) > 1 and len(read_file(tmp_path).recordings) == 1 and len(cut(tmp_path, epoch=(0, 1)).y) == 40
 
 
+def test_what_an_analysis_leaves_beside_its_recordings_is_skipped_with_a_note(tmp_path):
+    recording().save(tmp_path / "a_raw.fif")
+    mne.write_trans(tmp_path / "a-trans.fif", mne.Transform("head", "mri"))
+    data = cut(tmp_path, epoch=(0, 1))
+    assert len(data.y) == 24 and any("skipped" in note and "a-trans.fif" in note for note in data.notes)
+    with pytest.raises(InputError, match="holds MNE's transform"):
+        read_file(tmp_path / "a-trans.fif")
+
+
 @pytest.mark.parametrize(
     ("how", "cause"),
     [
