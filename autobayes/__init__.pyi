@@ -1,5 +1,6 @@
 from .data.epochs import joined as joined
 from .data.long_tables import windows as windows
+from .data.measurements import Modality as Modality
 from .data.named import DataSource as DataSource
 from .data.named import Part as Part
 from .data.named import fetch as fetch
@@ -29,6 +30,7 @@ from .graphs.group_nodes import Support as Support
 from .graphs.group_nodes import TrainingGroups as TrainingGroups
 from .graphs.nodes import NodeType as NodeType
 from .graphs.nodes import register_node as register_node
+from .learners.choices import DataProfile as DataProfile
 from .learners.fitting import Fitting as Fitting
 from .learners.learner import Learner as Learner
 from .learners.learner import register_learner as register_learner
@@ -36,6 +38,7 @@ from .learners.linear import Solver as Solver
 from .learners.linear import register_solver as register_solver
 from .learners.models import Member as Member
 from .learners.models import ParametricMember as ParametricMember
+from .learners.models import in_pieces as in_pieces
 from .nets.augmentations import Augmentation as Augmentation
 from .nets.augmentations import register_augmentation as register_augmentation
 from .nets.censors import Censor as Censor

@@ -8,7 +8,7 @@ from autobayes.errors import InputError, nearest
 from autobayes.plugin import Hyperparameter, Hyperparameters
 
 
-class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+class Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True):
     """The base of all settings: immutable, and strict about names."""
 
 

@@ -8,9 +8,27 @@ from autobayes.data.named import DATASETS, dataset_folder
 from autobayes.data.samples import Samples
 
 FOLDS = range(5)
-REFERENCE = {"stress": 67.1, "vowel": 64.1, "gas_drift": 92.0, "watch": 85.3, "ninapro": 35.0, "mi": 78.3}
-"""Accuracy of the reference peer, which docs/benchmarks.md describes. These are given, and not measured here."""
+REFERENCE = {
+    "stress": 70.6,
+    "vowel": 64.5,
+    "gas_drift": 92.3,
+    "watch": 88.4,
+    "ninapro": 38.2,
+    "mi": 80.4,
+    "hapt": 97.0,
+    "sleep_watch": 73.4,
+    "mitbih_beats": 93.7,
+    "heart_hospitals": 76.9,
+    "prenatal_care": 70.6,
+    "hillenbrand_vowels": 94.0,
+}
+"""Accuracy of each set's best peer, which docs/benchmarks.md describes. These are given, and not measured here."""
 SETS = tuple(REFERENCE)
+OUT_OF_SIGHT = ("mi", "sleep_watch", "prenatal_care", "hillenbrand_vowels")
+"""They have no say in the members, the portfolio or the ensemble's rules."""
+OF_GROUPS = ("parkinsons_voice", "musk2", "anuran_calls")
+"""With one label for each group."""
+OF_NUMBERS = ("parkinsons_updrs", "london_exam", "radon", "battery_rul")
 
 
 def load(name):
@@ -29,7 +47,9 @@ def dataset(name):
     if name == "qmnist":
         return build_dataset(DATASETS.get(name)().load(dataset_folder(name), "train"), Roles("digit", ["writer_id"]))
     x, y, s = load(name)
-    return build_dataset(Samples(x, {"y": y, "s": s}), Roles("y", ["s"]))
+    return build_dataset(
+        Samples(x, {"y": y, "s": s}), Roles("y", ["s"], task="regression" if name in OF_NUMBERS else None)
+    )
 
 
 def test_rows(s, fold):

@@ -1,7 +1,8 @@
-"""Covariance matrices."""
+"""Covariance matrices, and pooling as a matrix."""
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,9 +21,17 @@ def shrunk(covariance: Tensor, amount: float) -> Tensor:
 def matrix_function(covariance: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
     """`function` applied to the eigenvalues. A matrix of zeros gives values that are not finite."""
     scale = covariance.diagonal(dim1=-2, dim2=-1).mean(-1, keepdim=True)
-    values, vectors = torch.linalg.eigh((covariance / scale[..., None]).nan_to_num(0, 0, 0))
+    normalised = (covariance / scale[..., None]).nan_to_num(0, 0, 0)
+    # MPS has no eigenvalues, and CUDA finds those of small matrices more slowly than a CPU.
+    values, vectors = (each.to(covariance.device) for each in torch.linalg.eigh(normalised.cpu()))
     result: Tensor = vectors * function(values.clamp(min=1e-7) * scale)[..., None, :] @ vectors.mT
     return result
+
+
+def upper_triangle(matrices: Tensor) -> Tensor:
+    """(rows, n, n) to (rows, n (n + 1) / 2)."""
+    places = np.flatnonzero(np.tri(matrices.shape[-1]).T)
+    return matrices.flatten(1).index_select(1, torch.tensor(places, device=matrices.device))
 
 
 def logarithm(covariance: Tensor) -> Tensor:
@@ -46,3 +55,10 @@ def _by_products(covariance: Tensor) -> Tensor:
     for term in range(_TERMS - 1, 0, -1):
         series = identity / term + gap @ series
     return trace.log() * identity - (gap @ series).mul(2 ** len(_ROOT_ITERATIONS))
+
+
+def mean_of_stretches(x: Tensor, points: int) -> Tensor:
+    """Adaptive average pooling of the last axis, as a product. MPS has it only where `points` divides the length."""
+    length, starts = x.shape[-1], np.arange(points + 1) * x.shape[-1] / points
+    inside = (np.floor(starts[:-1]) <= np.arange(length)[:, None]) & (np.arange(length)[:, None] < np.ceil(starts[1:]))
+    return x @ x.new_tensor(inside / inside.sum(0))

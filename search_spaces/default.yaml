@@ -3,48 +3,105 @@ description: Every graph and inference order over one latent, after a portfolio 
 # Tried in this order, after model A. An entry takes the best front ends, adapters and scaling so far unless it names
 # its own. A graph other than A also takes the best trial's augmentations. Other settings take their defaults.
 portfolio:
+  # What each field would try first, and the cheap front ends that later entries choose among.
   - {when: backbone, learner: linear, solver.discriminant.shrinkage: 0.6, scaling: standard}
   - {when: backbone, encoder: dense, depth: 0, smoothing: 0.1, scaling: standard, augmentation.noise: true}
   - {when: time_to_tune, learner: fine_tuning}
-  - {when: signal, front_end: waveform, learner: linear}
-  - {when: signal, front_end: statistics, second_front_end: covariance, learner: linear}
-  - {when: signal, front_end: statistics, second_front_end: band_power, learner: linear}
+  - {when: signal, front_end: waveform, learner: linear, scaling: standard}
+  - {when: signal, front_end: statistics, second_front_end: covariance, learner: linear, scaling: standard}
+  - {when: signal, front_end: statistics, second_front_end: band_power, learner: linear, scaling: standard}
+  - {when: signal, front_end: quantiles, learner: linear, solver.discriminant.shrinkage: 0.05, scaling: standard}
   - {when: [signal, adapt], front_end: covariance, alignment: recentre, adapter: none, learner: linear}
-  - {when: table, learner: linear, scaling: relevance}
-  - {when: regression, learner: linear, solver.ridge.penalty: 3.0, scaling: standard}
+  - {when: [many_channels, classification], learner: xdawn}
+  - {when: [many_channels, classification], learner: filter_bank}
+  - {when: [signal, regression], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: linear}
+  - {when: [signal, regression], front_end: spectrogram, learner: linear}
+  - {when: [signal, regression], front_end: covariance, front_end.covariance.bank: true, learner: linear}
+  # Learned by `python -m benchmarks.portfolio`:
+  - {when: [table, classification], learner: linear, scaling: relevance}
+  - {when: [table, classification], learner: linear, solver.discriminant.shrinkage: 0.03, scaling: rank}
+  - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.0}, scaling: relevance}
+  - {when: [table, classification], width: 128, smoothing: 0.1, scaling: rank}
+  - {when: [table, classification], learner: forest}
+  - {when: [table, classification], learner: linear, scaling: standard}
+  - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.5}, solver.discriminant.shrinkage: 0.05, scaling: rank}
+  - {when: [table, classification], graph: B, width: 128, latent: gaussian, scaling: standard, augmentation: {noise: true, noise.strength: 0.3, offset: true, offset.strength: 0.5}}
+  - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.1, scaling: relevance}
+  - {when: [table, classification], encoder: embedding, scaling: rank, depth: 1, width: 128, encoder.embedding.frequency: 0.5, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  - {when: [table, classification], graph: B, width: 128, scaling: relevance, augmentation: {noise: false, offset: true, offset.strength: 0.7}}
+  - {when: [table, classification], graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation: {noise: true, offset: false}}
+  - {when: [table, classification, gaps], missingness: true, learner: linear, solver: logistic, solver.logistic.penalty: 0.02, scaling: standard}
+  - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7, scaling: standard}
+  - {when: [table, classification], learner: linear, solver.discriminant.shrinkage: 0.03, scaling: standard}
+  - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.003, scaling: rank}
+  - {when: [table, classification], learner: boosting, learner.boosting: {trees: 120, depth: 3, rate: 0.12}}
+  - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.0005, scaling: standard}
+  - {when: [table, classification], encoder: dense, width: 128, scaling: relevance, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  - {when: [table, classification], graph: A-mix, encoder: dense, depth: 0, scaling: standard, augmentation: {noise: false, offset: true}}
+  - {when: [table, classification], encoder: dense, width: 128, depth: 2, length: 2, scaling: standard, optimizer.adamw.learning_rate: 0.01}
+  - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.8, solver.discriminant.shrinkage: 0.5, scaling: relevance}
+  - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.02, scaling: standard}
+  - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}
+  - {when: [table, classification], graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3, scaling: standard, augmentation: {noise: false, offset: false}}
+  - {when: [table, classification], learner: boosting}
+  - {when: [table, classification], encoder: dense, width: 128, scaling: standard, optimizer.adamw.weight_decay: 0.5, augmentation: {noise: true, noise.strength: 0.8}}
+  - {when: [table, classification], learner: forest, learner.forest.every_column: true}
+  - {when: [table, classification], graph: A-mix, encoder: dense, width: 128, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  - {when: [table, classification], encoder: dense, depth: 2, smoothing: 0.1, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
+  - {when: [signal, classification], learner: linear, solver.discriminant.shrinkage: 0.03, scaling: rank}
+  - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, taps: normal}, second_front_end: covariance, learner: least_squares, learner.least_squares.penalty: 0.02}
+  - {when: [signal, classification], width: 128, smoothing: 0.1, scaling: rank}
+  - {when: [signal, classification], graph: B, width: 128, scaling: relevance, augmentation: {noise: false, offset: true, offset.strength: 0.7}}
+  - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.003}
+  - {when: [signal, classification], front_end: covariance, front_end.covariance.bank: true, learner: linear, scaling: standard}
+  - {when: [signal, classification], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.0}, scaling: relevance}
+  - {when: [signal, classification], front_end: rocket, front_end.rocket: {taps: normal, timing: true}, learner: least_squares, learner.least_squares.penalty: 0.03}
+  - {when: [signal, classification], graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation: {noise: true, offset: false}}
+  - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.01}
+  - {when: [signal, classification], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}
+  - {when: [signal, classification], front_end: covariance, second_front_end: band_power, learner: linear, solver.discriminant.shrinkage: 0.6, scaling: standard}
+  - {when: [table, regression], learner: linear, solver.ridge.penalty: 3.0, scaling: standard}
   - {when: [table, regression], learner: forest}
-  - {when: regression, learner: linear, solver.ridge.penalty: 0.0001, scaling: standard}
-  - {when: regression, learner: linear, encoder: kernel, encoder.kernel.linear: true, solver.ridge.penalty: 2.0, scaling: standard}
-  - {when: table, graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation.noise: true}
-  - {when: table, learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.0}, scaling: relevance}
-  - {when: table, learner: linear, solver.discriminant.shrinkage: 0.03, scaling: rank}
-  - {when: table, learner: boosting}
-  - {learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}
-  - {when: signal, front_end: covariance, front_end.covariance.bank: true, alignment: recentre, learner: linear}
-  - {when: signal, width: 128, smoothing: 0.1, augmentation: {gain: true, gain.strength: 0.3, drop: true, drop.share: 0.1}}
-  - {when: table, width: 128, smoothing: 0.1, scaling: rank}
-  - {when: signal, graph: B, width: 128, censor: none, weight.reconstruction: 1.0, augmentation.noise: true}
-  - {when: image, graph: B}
-  - {encoder: dense, width: 128, optimizer.adamw.weight_decay: 0.5, augmentation: {noise: true, noise.strength: 0.8}}
-  - {encoder: dense, width: 128, scaling: relevance, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
-  - {when: table, learner: linear, scaling: standard}
-  - {graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3}
-  - {encoder: dense, depth: 2, smoothing: 0.1, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
-  - {when: table, learner: forest}
-  - {when: regression, learner: linear, encoder: kernel, encoder.kernel.linear: true, solver.ridge.penalty: 0.003, scaling: standard}
+  - {when: [table, regression], learner: linear, scaling: relevance}
   - {when: [table, regression], learner: forest, learner.forest.every_column: true}
+  - {when: [table, regression], learner: linear, solver.ridge.penalty: 0.03, scaling: rank}
+  - {when: [table, regression], learner: linear, solver.ridge.penalty: 0.0001, scaling: standard}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7, scaling: standard}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.linear: true, solver.ridge.penalty: 0.003, scaling: standard}
+  - {when: [table, regression], graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3, scaling: standard, augmentation: {noise: false, offset: false}}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.linear: true, solver.ridge.penalty: 2.0, scaling: standard}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.8, solver.discriminant.shrinkage: 0.5, scaling: relevance}
+  - {when: [table, regression], graph: A-mix, encoder: dense, depth: 0, scaling: standard, augmentation: {noise: false, offset: true}}
+  - {when: [table, regression], learner: boosting}
+  - {when: [table, regression], graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation: {noise: true, offset: false}}
+  - {when: [table, regression], encoder: dense, width: 128, scaling: relevance, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  - {when: [table, regression], encoder: dense, width: 128, scaling: standard, optimizer.adamw.weight_decay: 0.5, augmentation: {noise: true, noise.strength: 0.8}}
+  - {when: [table, regression], encoder: dense, depth: 2, smoothing: 0.1, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.5}, solver.discriminant.shrinkage: 0.05, scaling: rank}
   - {when: [table, regression], learner: boosting, learner.boosting: {trees: 120, depth: 3, rate: 0.12}}
-  - {when: signal, learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.2}, scaling: relevance}
-  - {when: signal, front_end: covariance, second_front_end: band_power, learner: linear, solver.discriminant.shrinkage: 0.6}
-  - {graph: A-mix, encoder: dense, depth: 0, augmentation: {noise: false, offset: true}}
-  - {graph: B, width: 128, latent: gaussian, augmentation: {noise: true, noise.strength: 0.3, offset: true, offset.strength: 0.5}}
-  - {when: unlabelled, graph: Ez, unlabelled: 1, weight.reconstruction: 1.0}
+  - {when: [table, regression], encoder: embedding, scaling: rank, depth: 1, width: 128, encoder.embedding.frequency: 0.5, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.0}, scaling: relevance}
+  - {when: [table, regression], graph: B, width: 128, scaling: relevance, augmentation: {noise: false, offset: true, offset.strength: 0.7}}
+  - {when: [table, regression], encoder: dense, width: 128, depth: 2, length: 2, scaling: standard, optimizer.adamw.learning_rate: 0.01}
+  - {when: [table, regression], graph: B, width: 128, latent: gaussian, scaling: standard, augmentation: {noise: true, noise.strength: 0.3, offset: true, offset.strength: 0.5}}
+  - {when: [table, regression], encoder: embedding, scaling: standard}
+  - {when: [table, regression], width: 128, smoothing: 0.1, scaling: rank}
+  - {when: [table, regression], graph: A-mix, encoder: dense, width: 128, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  # End of the learned part.
+  # Graphs for any task, and the members that need minutes.
+  - {when: image, graph: B}
+  - {when: [signal, adapt], front_end: covariance, front_end.covariance.bank: true, alignment: recentre, learner: linear}
   - {when: adapt, adapter: standardise, adapter.standardise.power: 0, encoder: dense, width: 128, augmentation.noise: true}
+  - {when: unlabelled, graph: Ez, unlabelled: 1, weight.reconstruction: 1.0}
+  - {when: signal, encoder: multiscale}
   - {when: signal, encoder: conv1d, optimizer: muon, length: 0.5, augmentation: {shift.share: 0.3, remix: true}}
-  - {when: signal, front_end: random_kernels, second_front_end: statistics, learner: linear}
-  - {when: signal, encoder: eegnet, length: 0.4, smoothing: 0, optimizer.adamw.learning_rate: 0.005}
-  - {when: table, learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7}
-  - {encoder: dense, width: 128, depth: 2, length: 2, optimizer.adamw.learning_rate: 0.01}
+  - {when: many_channels, encoder: eegnet, length: 0.4, smoothing: 0, optimizer.adamw.learning_rate: 0.005}
+  - {when: [signal, classification], learner: filter_bank}
+  - {when: [signal, classification], learner: xdawn}
+  - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 4096, taps: normal}, learner: least_squares, learner.least_squares.penalty: 0.02}
+  - {learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}
+  - {encoder: dense, width: 128, optimizer.adamw.weight_decay: 0.5, augmentation: {noise: true, noise.strength: 0.8}}
   - {graph: B, width: 128, augmentation: {offset: true, offset.strength: 0.7}}
   - {graph: A-mix, encoder: dense, width: 128, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
   - {graph: Ez, latent: gaussian}

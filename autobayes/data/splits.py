@@ -1,6 +1,5 @@
 """Which rows each fold trains on, and which it is judged on."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -268,13 +267,25 @@ def _deal(y: Indices, owner: Indices, hands: int, rng: np.random.Generator) -> I
         a_class = np.zeros(len(owners), np.int64)
         a_class[owner] = y
         return (np.argsort(np.argsort(a_class, kind="stable")) % hands)[owner]
-    from sklearn.model_selection import StratifiedGroupKFold  # Takes a second, and prediction never needs it.
+    counts = np.zeros((len(owners), y.max() + 1))
+    np.add.at(counts, (owner, y), 1)
+    return np.unique(_balanced_hands(counts[:, counts.any(0)], hands)[owner], return_inverse=True)[1]
 
-    hand = np.empty(len(y), np.int64)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of rare classes, noted below.
-        for i, (_, held_out) in enumerate(StratifiedGroupKFold(hands).split(y, y, owner)):
-            hand[held_out] = i
-    return np.unique(hand, return_inverse=True)[1]
+
+def _balanced_hands(counts: NDArray[np.float64], hands: int) -> Indices:
+    """Each owner, the most lopsided first, goes where it leaves the classes most evenly spread, or else the rows.
+
+    The result is that of scikit-learn's StratifiedGroupKFold. A resumed search relies on it never changing.
+    """
+    held, hand = np.zeros((hands, counts.shape[1])), np.empty(len(counts), np.int64)
+    totals, only = counts.sum(0), np.eye(hands)[:, :, None]
+    for owner in np.argsort(-counts.std(1), kind="stable"):
+        unevenness, sizes, best = ((held + only * counts[owner]) / totals).std(1).mean(1), held.sum(1), 0
+        for i in range(1, hands):
+            is_tied = np.isclose(unevenness[i], unevenness[best])
+            best = i if unevenness[i] < unevenness[best] or (is_tied and sizes[i] < sizes[best]) else best
+        held[best], hand[owner] = held[best] + counts[owner], best
+    return hand
 
 
 def _group_notes(data: Dataset, n_groups: int, count: int) -> list[str]:

@@ -33,6 +33,8 @@ class Preprocessing(Settings, frozen=True):
     rate: float | None = None
     parts: tuple[tuple[int, ...], ...] = ()
     """Channels that form a measurement node, and so pass through the front ends together."""
+    gaps: tuple[int, ...] = ()
+    """Columns of a table that each get a further column, which says whether the cell is missing."""
 
     @property
     def is_adaptive(self) -> bool:
@@ -55,7 +57,7 @@ class Preprocessing(Settings, frozen=True):
         """Rows of many groups, each conditioned on its own rows, as a new group will be."""
         if self.is_adaptive:
             return InMemory(rows.by_group(lambda group: self.apply(group, self.condition(group)), pace))
-        return InMemory(self.apply(rows, pace=pace)) if self.front_ends else rows.source
+        return InMemory(self.apply(rows, pace=pace)) if self.front_ends or self.gaps else rows.source
 
     def shapes(self, raw: Shapes) -> Shapes:
         """Those that a model needs after these steps, found by passing made-up rows through them."""
@@ -72,6 +74,8 @@ class Preprocessing(Settings, frozen=True):
             (FRONT_ENDS if step in self.front_ends else ADAPTERS).get(step.name)
 
     def _unadapted(self, rows: FeatureCache, alignment: Tensor | None, pace: Pace = unhurried) -> Tensor:
+        if self.gaps:
+            return torch.cat([rows.x, 1 - rows.x[:, list(self.gaps)].isfinite().float()], 1)
         if not self.front_ends:
             return _corrected(self.alignment, alignment, rows.x)
         first, *rest = (f for part in self.parts or [()] for f in self._features(rows, alignment, part, pace))
@@ -96,7 +100,8 @@ class Preprocessing(Settings, frozen=True):
         return repr((self.alignment, front_end.name, sorted(front_end.options.items()), part))
 
     def __str__(self) -> str:
-        return " ".join(step.name for step in (self.alignment, *self.front_ends, self.adapter) if step)
+        names = [step.name for step in (self.alignment, *self.front_ends, self.adapter) if step]
+        return " ".join(["missingness"] * bool(self.gaps) + names)
 
 
 def _summarised(adapter: Component, x: Tensor) -> Tensor:

@@ -96,8 +96,9 @@ class BayesianGraph:
         query = (min(a, b), max(a, b), frozenset(given))
         if query not in self._answers:
             adjacent = (a, b) in self.edges or (b, a) in self.edges
+            linked = {a, b} <= {node for edge in self.edges for node in edge}  # So model A needs no pgmpy.
             self._answers[query] = not (
-                adjacent or self._dag.is_dconnected(a, b, observed=list(query[2]), include_latents=True)
+                adjacent or (linked and self._dag.is_dconnected(a, b, observed=list(query[2]), include_latents=True))
             )
         return self._answers[query]
 

@@ -1,7 +1,6 @@
 """The models A to K of the AutoBayes paper, and the members of the A-CVAE and DA-cAE families."""
 
 import functools
-from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
 
@@ -53,14 +52,10 @@ def named_design(name: str, variables: Variables) -> Design:
     return Design(BayesianGraph(variables, tuple(edges)), tuple(filter(None, order)))
 
 
-@functools.cache
-def _names_by_key(variables: Variables) -> dict[Hashable, str]:
-    return {named_design(name, variables).blueprint.key: name for name in reversed(NAMES)}
-
-
 def name_of(design: Design) -> str:
     """The name of the model that compiles to the same network, or else the edges and the order."""
-    return _names_by_key(design.graph.variables).get(design.blueprint.key, str(design))
+    same = (name for name in NAMES if named_design(name, design.graph.variables).blueprint.key == design.blueprint.key)
+    return next(same, str(design))
 
 
 def parse_design(text: str, variables: Variables) -> Design:

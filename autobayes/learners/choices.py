@@ -4,14 +4,18 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from autobayes.data.dataset import Dataset, Embedding
-from autobayes.data.measurements import Modality
+from autobayes.data.measurements import Modality, excerpt
 from autobayes.data.rows import Shapes
 from autobayes.features.preprocessing import Preprocessing
 from autobayes.graphs.blueprint import Design
 from autobayes.plugin import Choice, Component, Hyperparameters, Value
 from autobayes.settings import Settings
 from autobayes.tasks.task import Task
+
+_OFTEN, _SEEN_CELLS = 0.02, 2**21
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class DataProfile:
     shared_label: bool = False
     """Whether the label belongs to the group."""
     backbone: Embedding | None = None
+    gaps: tuple[int, ...] = ()
+    """The columns of a table that often lack a value."""
 
     @classmethod
     def of(cls, data: Dataset, shapes: Shapes, gpu_bytes: int = 0) -> "DataProfile":
@@ -47,7 +53,13 @@ class DataProfile:
             gpu_bytes,
             data.has_shared_label,
             data.backbone,
+            _gaps(data) if schema.modality == "table" and not data.parts else (),
         )
+
+
+def _gaps(data: Dataset) -> tuple[int, ...]:
+    shares = 1 - np.isfinite(excerpt(data.x, _SEEN_CELLS)).mean(0)
+    return tuple(np.flatnonzero(shares >= _OFTEN).tolist())
 
 
 class Choices(Protocol):

@@ -3,12 +3,13 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
+from torch import Tensor
 
 from autobayes.features.cache import Pace
 from autobayes.training.schedule import Cancelled, Schedule, Starved
@@ -53,6 +54,8 @@ class Fitting:
     watch: Callable[["FoldModels"], None] | None = None
     """Takes a point of the learning curve from the first fold's model. It raises to give up."""
     record: FitLog = field(default_factory=FitLog)
+    once: Callable[[Hashable, Callable[[], Tensor]], Tensor] = lambda key, compute: compute()
+    """Keeps a costly tensor under a key, for the other trials that read these rows through the same front ends."""
 
     def share(self, of_time_left: float) -> "Fitting":
         now = time.monotonic()

@@ -48,6 +48,7 @@ class BaseLearner(Plugin, ABC):
     def __init__(self, task: Task, recipe: "Recipe") -> None:
         super().__init__()
         self.task, self.blueprint, self.shapes = task, recipe.blueprint, recipe.shapes
+        self.preprocessing = recipe.preprocessing
         self.settings: Any = self.settings_type.model_validate(recipe.settings)
 
     # Its place in a search space.
@@ -121,15 +122,11 @@ class BaseLearner(Plugin, ABC):
     def load_folds(self, state: State, n_folds: int) -> FoldModels: ...
 
 
-class Learner(BaseLearner):
-    """Fits one fold's member at a time. What is scored is the member that `load` makes of the saved state."""
+class MemberLearner(BaseLearner):
+    """Its state has a scaler and a member for each fold. What is scored is the member that `load` makes of that."""
 
     scaled: ClassVar[bool] = True
     """Whether it gets standardised measurements with no gaps, in `fit` and in `predict`, or else raw ones."""
-
-    @abstractmethod
-    def fit(self, rows: Batch, fitting: Fitting) -> Member:
-        """From labelled rows in random order, on the CPU. All noise must follow from `fitting.seed`."""
 
     @abstractmethod
     def load(self, state: State) -> Member: ...
@@ -138,6 +135,21 @@ class Learner(BaseLearner):
     def width(self) -> int:
         """The numbers that it holds for one row at once."""
         return math.prod(self.shapes.row)
+
+    def load_folds(self, state: State, n_folds: int) -> MemberFolds:
+        scalers = [SCALERS[self.scaling](self.shapes.row) for _ in range(n_folds)]
+        for i, scaler in enumerate(scalers):
+            scaler.load_state_dict(part(state, f"{i}.scaler"))
+        members = [self.load(part(state, f"{i}.member")) for i in range(n_folds)]
+        return MemberFolds(members, scalers, self.width, scaled=self.scaled)
+
+
+class Learner(MemberLearner):
+    """Fits one fold's member at a time."""
+
+    @abstractmethod
+    def fit(self, rows: Batch, fitting: Fitting) -> Member:
+        """From labelled rows in random order, on the CPU. All noise must follow from `fitting.seed`."""
 
     @property
     def most_rows(self) -> int:
@@ -157,13 +169,6 @@ class Learner(BaseLearner):
             member = self.fit(sample._replace(x=scaler(sample.x)) if self.scaled else sample, own)
             state |= prefixed(f"{i}.scaler", scaler.state_dict()) | prefixed(f"{i}.member", member.state)
         return {name: tensor.detach().cpu().clone() for name, tensor in state.items()}
-
-    def load_folds(self, state: State, n_folds: int) -> MemberFolds:
-        scalers = [SCALERS[self.scaling](self.shapes.row) for _ in range(n_folds)]
-        for i, scaler in enumerate(scalers):
-            scaler.load_state_dict(part(state, f"{i}.scaler"))
-        members = [self.load(part(state, f"{i}.member")) for i in range(n_folds)]
-        return MemberFolds(members, scalers, self.width, scaled=self.scaled)
 
 
 LEARNERS: Registry[BaseLearner] = Registry("learner", BaseLearner)

@@ -128,14 +128,16 @@ def _begun(
     rows: Rows, recipe: Recipe, seed: int, budget: TimeBudget, stop: threading.Event | None, cache: FeatureCache | None
 ) -> tuple[Rows, Fitting]:
     """The rows after their preprocessing, from whose end the time for training counts."""
+    features, steps = cache or cache_of(rows), recipe.preprocessing.model_dump_json()
     fitting = Fitting(
         seed,
         limit=time.monotonic() + budget.total,
         must_finish=budget.must_finish,
         stop=stop or threading.Event(),
         device=str(rows.device),
+        once=lambda key, compute: features.once((steps, key), compute),
     )
-    rows = rows.reading(recipe.preprocessing.of_search(cache or cache_of(rows), fitting.pace()))
+    rows = rows.reading(recipe.preprocessing.of_search(features, fitting.pace()))
     return rows, replace(fitting, deadline=min(time.monotonic() + budget.training, fitting.limit))
 
 

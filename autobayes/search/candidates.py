@@ -141,6 +141,8 @@ class _Draw:
         elif modality != profile.modality:
             chosen = (self._optional("front_end", choice) for choice in ("front_end", "second_front_end"))
             steps["front_ends"] = sorted({c.name: c for c in chosen if c}.values(), key=lambda c: c.name)
+        if profile.gaps and self.pick("missingness"):
+            steps["gaps"] = profile.gaps
         if self.adaptive:
             suited = [
                 name

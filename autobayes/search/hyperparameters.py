@@ -42,7 +42,11 @@ def plugin_kinds() -> dict[str, Mapping[str, type[Plugin]]]:
 
 
 def declared() -> dict[str, Hyperparameter]:
-    found: dict[str, Hyperparameter] = {"scaling": Choice(*SCALERS), **HYPERPARAMETERS}
+    found: dict[str, Hyperparameter] = {
+        "scaling": Choice(*SCALERS),
+        "missingness": Choice(False, True),
+        **HYPERPARAMETERS,
+    }
     kinds = plugin_kinds()
     for kind, plugins in kinds.items():
         if kind == "augmentation":

@@ -32,7 +32,8 @@ from autobayes.search.space import Space
 from autobayes.tasks.task import TASKS
 
 MOST_NODES = 128
-_CONDITIONS = {"table", "signal", "image", "adapt", "unlabelled", "backbone", "time_to_tune"}
+_CONDITIONS = {"table", "signal", "image", "adapt", "unlabelled", "backbone", "time_to_tune", "gaps", "many_channels"}
+_MANY_CHANNELS = 17
 
 
 class ResolvedSpace:
@@ -64,7 +65,7 @@ class ResolvedSpace:
             self._keep("learner", lambda name: LEARNERS.get(name).compiles_graphs)
         self.own = [{"graph": "A"} | model.point for model in own if not adaptive]
         """The trials of the user's own models."""
-        self.portfolio = [point for point in map(self._opening, space.portfolio) if point]
+        self.portfolio = [point for point in map(self.opening, space.portfolio) if point]
         self._admit(own)
         self.promised = 1
         """The trials that a list of graphs is owed. None of them may use up the others' time."""
@@ -76,7 +77,7 @@ class ResolvedSpace:
             self.portfolio = [point for point in self.portfolio if point["graph"] in ("A", *space.graphs)]
             latents = self.limits.get("latent")
             forms = [{"latent": kind} for kind in latents.values] if isinstance(latents, Choice) else [{}]
-            self.portfolio += filter(None, (self._opening({"graph": g} | form) for form in forms for g in space.graphs))
+            self.portfolio += filter(None, (self.opening({"graph": g} | form) for form in forms for g in space.graphs))
             self.promised = len(forms) * len(space.graphs)
 
     def design(self, name: str) -> Design:
@@ -103,7 +104,7 @@ class ResolvedSpace:
     def _has_front_ends(self) -> bool:
         return self.open["front_end"].default != "none" or self.profile.backbone is not None
 
-    def _opening(self, entry: Mapping[str, Any]) -> Point | None:
+    def opening(self, entry: Mapping[str, Any]) -> Point | None:
         """A portfolio entry, checked; or None if its `when` does not hold here."""
         values = with_learners_named(dict(flattened(entry)))
         graph, when = str(values.pop("graph", "A")), values.pop("when", [])
@@ -115,6 +116,8 @@ class ResolvedSpace:
         backbone = self.profile.backbone
         holds = {"table" if backbone else self.profile.modality: True, "backbone": backbone is not None}
         holds |= {"adapt": self.adaptive, "unlabelled": self.profile.has_unlabelled_rows}
+        holds["many_channels"] = self.profile.modality == "signal" and self.profile.shapes.row[0] >= _MANY_CHANNELS
+        holds["gaps"] = bool(self.profile.gaps)
         holds["time_to_tune"] = backbone is not None and backbone.can_tune and not self.adaptive
         holds |= {name: self.profile.task.is_kind_of(name) for name in conditions - _CONDITIONS}
         return point if all(map(holds.get, conditions)) else None

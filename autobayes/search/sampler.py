@@ -26,6 +26,7 @@ _BASELINE_SHARE = 0.12
 """Model A keeps being tuned too, or beating it would show nothing."""
 _NEIGHBOUR_SHARE, _PARENTS, _REDRAWN = 0.7, 5, 0.2
 _ATTEMPTS = 200
+_WIDEST_INHERITED = 1024
 _MOST_REMEMBERED = 200
 _PROGRESS = 0.995
 """A loss counts as progress when it is below this share of the best so far."""
@@ -51,7 +52,7 @@ class Sampler:
         self._openings = chain(
             [self._plain, *resolved.own],
             (trial.settings | {"graph": trial.settings.get("graph", trial.graph)} for trial in again),
-            (self._inherited(p) | p for p in resolved.portfolio[max(0, opened - 1) :]),
+            (self.inherited(p) | p for p in resolved.portfolio[max(0, opened - 1) :]),
         )
         for trial in tried:
             if not trial.deserves_retry(budget):
@@ -132,13 +133,13 @@ class Sampler:
         settings = self.rng.choice(parents).settings if parents else {}
         return {name: value for name, value in settings.items() if self.rng.random() > _REDRAWN}
 
-    def _inherited(self, point: Point) -> Point:
+    def inherited(self, point: Point) -> Point:
         """What an opening takes from the best trials so far, unless it names its own."""
         found: Point = {}
         if self.best and point["graph"] != "A":
             found |= {name: value for name, value in self.best.settings.items() if name.startswith("augmentation.")}
-        for names in (("front_end", "second_front_end"), ("adapter", "alignment"), ("scaling",)):
-            trials = [trial for trial in self._history if names[0] in trial.settings]
+        for names in (("front_end", "second_front_end"), ("adapter", "alignment"), ("scaling",), ("missingness",)):
+            trials = [trial for trial in self._history if names[0] in trial.settings and _is_narrow(trial)]
             if trials and not set(names) & set(point):
                 best = min(trials, key=lambda trial: trial.loss)
                 found |= {name: value for name, value in best.settings.items() if name.startswith(names)}
@@ -185,6 +186,11 @@ class Sampler:
         share = self.rng.random()
         value: float = h.low * (h.high / h.low) ** share if h.log else h.low + (h.high - h.low) * share
         return round(value) if h.whole else value
+
+
+def _is_narrow(trial: Trial) -> bool:
+    """Thousands of features suit a linear model, and would starve a network that took them over."""
+    return not trial.recipe["preprocessing"]["front_ends"] or trial.recipe["shapes"]["row"][0] <= _WIDEST_INHERITED
 
 
 def _new_study(seed: int) -> optuna.Study:

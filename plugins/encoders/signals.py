@@ -8,8 +8,11 @@ from torch import Tensor, nn
 
 from autobayes import Choice, Encoder, Hyperparameters, Value
 
+from ..matrices import mean_of_stretches
+
 _DECODER_CHANNELS = 16
 _DECODER_POINTS = 32
+_FINEST_STEPS, _BLOCKS = 80, 3
 
 
 def _over_time(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
@@ -63,6 +66,51 @@ class Conv1D(_SignalEncoder):
         self.width = inputs
 
 
+class MultiScale(_SignalEncoder):
+    """Residual blocks that each look at three scales of time, after InceptionTime (Ismail Fawaz et al. 2020).
+
+    The features are the last block's mean over time, and where in time that mean lies.
+    """
+
+    hyperparameters: ClassVar[Hyperparameters] = {"channels": Choice(48, 24, 96)}
+    prefers: ClassVar[Mapping[str, Value]] = {**_SignalEncoder.prefers, "optimizer": "muon", "length": 0.5}
+
+    def __init__(self, shape: tuple[int, ...], **options: Any) -> None:
+        super().__init__(shape, **options)
+        (inputs, length), channels = shape, self.options["channels"] // 3 * 3
+        layers: list[nn.Module] = []
+        while length > _FINEST_STEPS or not layers:
+            stride = 4 if length > 4 * _FINEST_STEPS else 2
+            layers += [
+                _over_time(inputs, channels, 2 * stride + 3, stride),
+                nn.BatchNorm2d(channels),
+                nn.ReLU(inplace=True),
+            ]
+            inputs, length = channels, -(-length // stride)
+        for _ in range(_BLOCKS):
+            layers += [_Scales(channels), *[nn.MaxPool2d((1, 2), ceil_mode=True)] * (length > 8)]
+            length = -(-length // 2) if length > 8 else length
+        self.layers, self.width = nn.Sequential(*layers), 2 * channels
+
+    def forward(self, x: Tensor) -> Tensor:
+        courses = super().forward(x)[:, :, 0]
+        times = torch.linspace(-1, 1, courses.shape[-1], device=x.device)
+        return torch.cat([courses.mean(-1), (courses * times).mean(-1)], 1)
+
+
+class _Scales(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.narrow = _over_time(channels, channels // 3, 1)
+        self.scales = nn.ModuleList(_over_time(channels // 3, channels // 3, size) for size in (3, 7, 15))
+        self.norm = nn.BatchNorm2d(channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        narrow = self.narrow(x)
+        output: Tensor = x + self.norm(torch.cat([scale(narrow) for scale in self.scales], 1))
+        return output.relu()
+
+
 class EEGNet(_SignalEncoder):
     """EEGNet (Lawhern et al. 2018): spatial and temporal filters, then a separable convolution.
 
@@ -85,7 +133,7 @@ class EEGNet(_SignalEncoder):
             _over_time(filters, filters, 1),
             nn.BatchNorm2d(filters),
             nn.ELU(),
-            nn.AdaptiveAvgPool2d((1, points)),
+            _MeanOfStretches(points),
             nn.Flatten(),
         )
         self.width = filters * points
@@ -94,3 +142,12 @@ class EEGNet(_SignalEncoder):
         # oneDNN never returns from compiling a long depthwise filter in bfloat16.
         with torch.autocast(x.device.type, enabled=False):
             return super().forward(x.float())
+
+
+class _MeanOfStretches(nn.Module):
+    def __init__(self, points: int) -> None:
+        super().__init__()
+        self.points = points
+
+    def forward(self, x: Tensor) -> Tensor:
+        return mean_of_stretches(x, self.points)

@@ -12,6 +12,8 @@ from autobayes import Choice, FrontEnd, Hyperparameters
 
 _KERNELS_PER_DILATION = 32
 _KERNEL_LENGTH = 7
+_SHORTEST_INTERVAL = 4
+_SHARES, _IS_CENTRED = (0.0, 0.25, 0.5, 0.75, 1.0), (0, 1, 0, 1, 0)
 
 
 class Statistics(FrontEnd):
@@ -60,10 +62,41 @@ class Waveform(FrontEnd):
         return (slow - slow.mean(-1, keepdim=True) if self.options["centred"] else slow).flatten(1)
 
 
+class Quantiles(FrontEnd):
+    """Quantiles of each channel and of its slope, within the whole, its halves, its quarters and so on.
+
+    This follows QUANT (Dempster et al. 2024). Every other quantile has its interval's mean taken off.
+    """
+
+    hyperparameters: ClassVar[Hyperparameters] = {"features": Choice(512, 1024)}
+
+    @classmethod
+    def suits(cls, shape: tuple[int, ...]) -> bool:
+        return shape[-1] >= _SHORTEST_INTERVAL * 2
+
+    def __call__(self, x: Tensor) -> Tensor:
+        room = self.options["features"] / (2 * x.shape[1] * len(_SHARES))
+        levels = max(1, int(min(math.log2(room + 1), math.log2(2 * x.shape[-1] / _SHORTEST_INTERVAL))))
+        courses = x, x[..., 1:] - x[..., :-1]
+        intervals = (
+            each for course in courses for level in range(levels) for each in course.tensor_split(2**level, -1)
+        )
+        return torch.cat([self._of(interval) for interval in intervals], -1).flatten(1)
+
+    def _of(self, x: Tensor) -> Tensor:
+        places = torch.tensor([round(share * (x.shape[-1] - 1)) for share in _SHARES], device=x.device)
+        return _sorted(x).index_select(-1, places) - x.mean(-1, keepdim=True) * x.new_tensor(_IS_CENTRED)
+
+
+def _sorted(x: Tensor) -> Tensor:
+    """Along the last axis. NumPy's sort is ten times as fast as torch's."""
+    return torch.from_numpy(np.sort(x.numpy())) if x.is_cpu and not torch.compiler.is_exporting() else x.sort().values
+
+
 class RandomKernels(FrontEnd):
     """Random dilated filters over one or two channels, summarised by their energy, balance and peak."""
 
-    priority = 1
+    on_request = True
 
     @classmethod
     def suits(cls, shape: tuple[int, ...]) -> bool:

@@ -7,8 +7,10 @@ from torch import Tensor, nn
 
 from autobayes import MetaLearner
 
+from ..minimising import minimiser
+
 _MOST_MEMBERS = 10
-_PULL = 0.01
+_PULL, _STEPS = 0.01, 15
 
 
 class Logistic(MetaLearner):
@@ -32,17 +34,19 @@ class Logistic(MetaLearner):
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
         logs = posteriors[:, : self.used].log()
-        optimizer = torch.optim.LBFGS(self.parameters(), max_iter=15, line_search_fn="strong_wolfe")
 
-        def closure() -> Tensor:
-            optimizer.zero_grad()
-            penalty = self.member.square().mean() + self.member_class.square().sum() + self.bias.square().sum()
-            loss = nn.functional.cross_entropy((logs * self._weights()).sum(1) + self.bias, labels)
-            loss = loss + _PULL * penalty
-            loss.backward()
-            return loss
+        def parts(table: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            return table[:-1, :1], table[:-1, 1:], table[-1, 1:]
 
-        optimizer.step(closure)
+        def loss(table: Tensor) -> Tensor:
+            member, member_class, bias = parts(table)
+            logits = (logs * (member + member_class).exp()).mean(1) + bias
+            penalty = member.square().mean() + member_class.square().sum() + bias.square().sum()
+            return nn.functional.cross_entropy(logits, labels) + _PULL * penalty
+
+        self.member.data, self.member_class.data, self.bias.data = (
+            each.clone() for each in parts(minimiser(loss, (self.used + 1, self.n_classes + 1), _STEPS))
+        )
 
     def forward(self, posteriors: Tensor) -> Tensor:
         return (posteriors[:, : self.used].log() * self._weights()).sum(1) + self.bias

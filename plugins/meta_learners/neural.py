@@ -1,5 +1,6 @@
 """Neural meta-learners, which decide for each row how far to trust each member."""
 
+import math
 from abc import abstractmethod
 from typing import Any
 
@@ -7,10 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from autobayes import MetaLearner
+from autobayes.training.adam import AdamSteps
 
 _MOST_MEMBERS = 8
 _WIDTH = 32
-_STEPS, _BATCH = 60, 128
+_STEPS, _BATCH, _RATE = 60, 128, 0.01
 
 
 class _Gated(MetaLearner):
@@ -35,13 +37,14 @@ class _Gated(MetaLearner):
         return (trust[..., None] * posteriors.log()).mean(1)
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
-        optimizer = torch.optim.AdamW(self.parameters(), 1e-2, weight_decay=0.1, fused=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
-        for rows in torch.randint(len(labels), (_STEPS, _BATCH)):
-            optimizer.zero_grad()
+        def closure() -> None:
+            rows = torch.randint(len(labels), (_BATCH,))
             nn.functional.cross_entropy(self(posteriors[rows]), labels[rows]).backward()
-            optimizer.step()
-            schedule.step()
+
+        optimizer = AdamSteps(self.parameters(), _RATE, decay=0.1)
+        for step in range(_STEPS):
+            optimizer.param_groups[0]["lr"] = _RATE * (1 + math.cos(math.pi * step / _STEPS)) / 2
+            optimizer.step(closure)
 
     def importances(self) -> Tensor:
         return (torch.arange(self.n_members) < self.used).float()

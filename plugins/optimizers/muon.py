@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from autobayes import Hyperparameters, Optimizer, Population, Range, Stepper, fast_precision
-
-from .adamw import AdamSteps
+from autobayes.training.adam import AdamSteps
 
 _MOMENTUM = 0.8
 _ITERATIONS = 3

@@ -4,7 +4,6 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import torch
-from autobayes_plugins.optimizers.adamw import AdamSteps
 from autobayes_plugins.optimizers.curvature import squared_gradients
 from autobayes_plugins.optimizers.muon import orthogonalised
 from torch import nn
@@ -13,6 +12,7 @@ from autobayes import Population, Session
 from autobayes.learners.networks.models import DRAWS, NetworkFolds, means
 from autobayes.learners.trial import run_trial
 from autobayes.tensors.noise import initialising
+from autobayes.training.adam import AdamSteps
 from autobayes.training.optimizers import OPTIMIZERS
 from autobayes.training.trainer import SPREAD
 from tests.helpers import dataset, models_of, network_settings, people, prepare, recordings

@@ -16,6 +16,7 @@ from autobayes.search.groups.playing import Played
 from autobayes.search.groups.pool import Pool
 from autobayes.tasks.objective import Objective
 from autobayes.tensors.moments import means_by
+from autobayes.training.adam import AdamSteps
 
 _ADMISSION = 0.95
 """The confidence that a graph helps in some ordinary scenario without labels."""
@@ -157,9 +158,8 @@ def _descend(results: Results, seen: Tensor, slopes: Tensor, weights_now: Callab
         sums = torch.zeros_like(counts).flatten(1).index_add(1, cell, values * seen)
         return sums.view_as(counts) / counts.clamp(min=1)
 
-    plain, optimizer = results.halfway[:, 0], torch.optim.Adam([slopes.requires_grad_()], _RATE)
-    for _ in range(_STEPS):
-        weights = weights_now()
+    def closure() -> None:
+        weights, plain = weights_now(), results.halfway[:, 0]
         change, harm = (
             results.losses(weights) - plain,
             by_group((weights * results.errors).sum(2) - results.errors[:, 0]),
@@ -170,6 +170,8 @@ def _descend(results: Results, seen: Tensor, slopes: Tensor, weights_now: Callab
             importance * by_group(change + regret * change.relu()).sum(2) / groups
             + _HARM * (feared - _TOLERATED).relu()
         )
-        optimizer.zero_grad()
         (cost.mean(1).sum() + _DECAY * slopes.square().sum()).backward()
-        optimizer.step()
+
+    optimizer = AdamSteps([slopes.requires_grad_()], _RATE, memory=0.999)
+    for _ in range(_STEPS):
+        optimizer.step(closure)

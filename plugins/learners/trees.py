@@ -1,11 +1,12 @@
-"""Forests and boosted trees. scikit-learn grows them, and torch runs them."""
+"""Forests and boosted trees. scikit-learn and XGBoost grow them, and torch runs them."""
 
+import json
 from abc import abstractmethod
 from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from autobayes import (
@@ -28,11 +29,11 @@ from autobayes import (
 _LEAVES, _ROWS_OF_A_TREE = 512, 6000
 _MOST_VOTES = 2**16
 """In a tree: its leaves times the columns of a vote."""
-_BOOSTED_ROWS, _BOOSTED_COLUMNS, _COLUMNS_OF_A_SPLIT = 1500, 64, 12
-_MOST_GRADIENTS = 2**18
-"""Rows times the columns of a vote."""
-_SKETCH = 8
-_PRIOR_CURVATURE = 2.0
+_FEWEST_BOOSTED_ROWS, _MOST_GRADIENTS = 6000, 2**17
+"""The second is rows times the columns of a vote."""
+_BINS, _COLUMNS_OF_A_TREE = 64, 32
+_BELOW_A_CUT = 1e-4
+"""XGBoost cuts at values that occur, where rounding would decide a row's side. This is in standard deviations."""
 
 
 class _Grove:
@@ -48,16 +49,12 @@ class _Grove:
         branches, votes = torch.zeros(*nodes, 2, dtype=torch.int32), torch.zeros(*nodes, width, dtype=dtype)
         return cls(splits | {"branches": branches, "votes": votes})
 
-    def keep_splits(self, i: int, tree: Any, columns: NDArray[np.int64]) -> None:
-        """`columns` are those that the tree was given."""
-        n, children = tree.node_count, np.stack([tree.children_left, tree.children_right], 1)
-        branches = np.where(children < 0, np.arange(n)[:, None], children) + self.votes.shape[1] * i
-        for name, values in (
-            ("branches", branches),
-            ("columns", columns[tree.feature.clip(0)]),
-            ("thresholds", tree.threshold),
-        ):
-            self.state[name].numpy()[i, :n] = values
+    def keep_splits(self, i: int, left: ArrayLike, right: ArrayLike, columns: ArrayLike, thresholds: ArrayLike) -> None:
+        """A leaf has no left child. A row goes right if it is above the threshold."""
+        children = np.column_stack([left, right])
+        branches = np.where(children[:, :1] < 0, np.arange(len(children))[:, None], children) + self.votes.shape[1] * i
+        for name, values in (("branches", branches), ("columns", np.maximum(columns, 0)), ("thresholds", thresholds)):
+            self.state[name].numpy()[i, : len(children)] = values
 
     def votes_for(self, x: Tensor, depth: int) -> Tensor:
         """(rows, trees, columns of a vote)."""
@@ -147,7 +144,7 @@ class Forest(_Trees):
             rows = rng.permutation(len(x))[:_ROWS_OF_A_TREE]
             model = ExtraTreeRegressor(random_state=rng.integers(2**31), **limits)
             tree = model.fit(x.numpy()[rows], head.embed(labels[rows]).numpy()).tree_
-            grove.keep_splits(i, tree, np.arange(x.shape[1]))
+            grove.keep_splits(i, tree.children_left, tree.children_right, tree.feature, tree.threshold)
             votes[: tree.node_count] = tree.value[..., 0]
         return grove
 
@@ -163,40 +160,58 @@ class BoostingSettings(Settings, frozen=True):
 
 
 class Boosting(_Trees):
-    """Gradient boosting (Friedman 2001), in which one tree serves all the parameters of the label's node.
-
-    Among many classes, a tree's splits follow a random sketch of the gradient (Iosipoi and Vakhrushev 2022).
-    """
+    """XGBoost (Chen and Guestrin 2016), in which one tree serves all the parameters of the label's node."""
 
     settings_type = BoostingSettings
     settings: BoostingSettings
 
     def grow(self, x: Tensor, labels: Tensor, rng: np.random.Generator) -> _Grove:
-        from sklearn.tree import DecisionTreeRegressor
-
         settings, head = self.settings, self.task.head
         width = head.node.n_parameters
-        most = max(4 * _BOOSTED_ROWS, _MOST_GRADIENTS // width)
-        table, labels = x[:most].numpy(), labels[:most]
-        grove, start = _Grove.blank(settings.trees, settings.leaves, width, torch.float32), head.constant(labels)
-        parameters = start.repeat(len(table), 1)
-        limits = {"max_depth": settings.depth, "max_leaf_nodes": settings.leaves, "min_samples_leaf": 3}
-        for i, votes in enumerate(grove.votes):
-            gradient, curvature = head.newton(parameters, labels)
-            rows = rng.permutation(len(table))[: min(_BOOSTED_ROWS, 1 + len(table) * 2 // 3)]
-            columns = rng.permutation(x.shape[1])[:_BOOSTED_COLUMNS]
-            seen, target = table.take(columns, 1), gradient[rows]
-            if width > _SKETCH:
-                target = target @ target.new_tensor(rng.standard_normal((width, _SKETCH)))
-            per_split = min(_COLUMNS_OF_A_SPLIT, len(columns))
-            model = DecisionTreeRegressor(max_features=per_split, random_state=rng.integers(2**31), **limits)
-            grove.keep_splits(i, model.fit(seen[rows], target.numpy()).tree_, columns)
-            leaves = torch.from_numpy(model.tree_.apply(seen))
-            total = torch.full_like(votes, _PRIOR_CURVATURE).index_add_(0, leaves, curvature)
-            votes.index_add_(0, leaves, gradient).div_(total).clamp_(-3, 3).mul_(settings.rate)
-            parameters += votes.index_select(0, leaves)
+        most = max(_FEWEST_BOOSTED_ROWS, _MOST_GRADIENTS // width)
+        start, grove = head.constant(labels[:most]), _Grove.blank(settings.trees, settings.leaves, width, torch.float32)
+        booster = self.booster(x[:most], labels[:most], start, int(rng.integers(2**31)))
+        for i, tree in enumerate(json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]):
+            left, right, cuts = (
+                np.array(tree[name]) for name in ("left_children", "right_children", "split_conditions")
+            )
+            grove.keep_splits(i, left, right, tree["split_indices"], cuts - _BELOW_A_CUT)
+            # A leaf's right child is its place among the leaves. A single vote is in the place of its threshold.
+            votes = (
+                np.reshape(tree["leaf_weights"], (-1, width))[right[left < 0]] if width > 1 else cuts[left < 0, None]
+            )
+            grove.votes.numpy()[i, np.flatnonzero(left < 0)] = votes
         grove.votes[0] += start
         return grove
+
+    def booster(self, x: Tensor, labels: Tensor, start: Tensor, seed: int) -> Any:
+        import xgboost
+
+        def newton(margins: NDArray[np.float32], _: object) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+            descent, curvature = self.task.head.newton(torch.tensor(margins).view(len(x), -1) + start, labels)
+            return -descent.numpy(), curvature.numpy()
+
+        settings, threads = self.settings, torch.get_num_threads()
+        options = {
+            "multi_strategy": "multi_output_tree",
+            "num_target": len(start),
+            "base_score": 0.0,
+            "grow_policy": "lossguide",
+            "max_depth": settings.depth,
+            "max_leaves": settings.leaves,
+            "max_bin": _BINS,
+            "learning_rate": settings.rate,
+            "lambda": 2.0,
+            "min_child_weight": 1 / len(start),
+            "max_delta_step": 3.0,
+            "subsample": 0.7,
+            "colsample_bytree": min(1.0, _COLUMNS_OF_A_TREE / x.shape[1]),
+            "colsample_bynode": 0.6,
+            "seed": seed,
+            "nthread": threads,
+            "disable_default_eval_metric": True,
+        }
+        return xgboost.train(options, xgboost.DMatrix(x.numpy(), nthread=threads), settings.trees, obj=newton)
 
     def combined(self, votes: Tensor, head: Head) -> Tensor:
         return votes.sum(1)

@@ -1,0 +1,1 @@
+"""Learn the order of the default portfolio from the suite."""

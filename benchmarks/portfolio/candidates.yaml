@@ -1,0 +1,63 @@
+# What `python -m benchmarks.portfolio` chooses from. An entry that names no front end takes the best narrow one so far.
+- {when: signal, front_end: statistics, second_front_end: covariance, learner: linear, scaling: standard}
+- {when: signal, front_end: statistics, second_front_end: band_power, learner: linear, scaling: standard}
+- {when: signal, front_end: waveform, learner: linear, scaling: standard}
+- {when: signal, front_end: waveform, front_end.waveform.points: 32, second_front_end: statistics, learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}
+- {when: signal, front_end: spectrogram, learner: linear, scaling: standard}
+- {when: signal, front_end: quantiles, learner: linear, solver.discriminant.shrinkage: 0.05, scaling: standard}
+- {when: signal, front_end: quantiles, learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: rank}
+- {when: signal, front_end: covariance, front_end.covariance.bank: true, learner: linear, scaling: standard}
+- {when: signal, front_end: covariance, second_front_end: band_power, learner: linear, solver.discriminant.shrinkage: 0.6, scaling: standard}
+- {when: [signal, classification], front_end: rocket, learner: least_squares, learner.least_squares.penalty: 0.01}
+- {when: [signal, classification], front_end: rocket, learner: least_squares, learner.least_squares.penalty: 0.15}
+- {when: [signal, classification], front_end: rocket, learner: least_squares, learner.least_squares.penalty: 2.0}
+- {when: [signal, classification], front_end: rocket, front_end.rocket: {taps: normal, timing: true}, learner: least_squares, learner.least_squares.penalty: 0.03}
+- {when: [signal, classification], front_end: rocket, front_end.rocket: {taps: normal, timing: true}, learner: least_squares, learner.least_squares.penalty: 0.7}
+- {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.01}
+- {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.3}
+- {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, taps: normal}, second_front_end: covariance, learner: least_squares, learner.least_squares.penalty: 0.02}
+- {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, taps: normal}, second_front_end: covariance, learner: least_squares, learner.least_squares.penalty: 0.5}
+- {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 4096}, learner: least_squares, learner.least_squares.penalty: 0.05}
+- {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.003}
+- {when: [signal, classification], learner: xdawn}
+- {when: [signal, classification], learner: filter_bank}
+- {when: signal, front_end: quantiles, encoder: dense, width: 128, smoothing: 0.1, scaling: standard, augmentation.noise: true}
+- {when: signal, front_end: spectrogram, encoder: dense, width: 128, smoothing: 0.1, scaling: standard, augmentation.noise: true}
+- {when: signal, width: 128, smoothing: 0.1, scaling: standard, augmentation: {gain: true, gain.strength: 0.3, drop: true, drop.share: 0.1}}
+- {when: [table, classification], learner: linear, scaling: relevance}
+- {when: [table, classification], learner: linear, scaling: standard}
+- {when: classification, learner: linear, solver.discriminant.shrinkage: 0.03, scaling: rank}
+- {when: classification, learner: linear, solver.discriminant.shrinkage: 0.03, scaling: standard}
+- {when: classification, learner: linear, solver: logistic, solver.logistic.penalty: 0.0005, scaling: standard}
+- {when: classification, learner: linear, solver: logistic, solver.logistic.penalty: 0.02, scaling: standard}
+- {when: classification, learner: linear, solver: logistic, solver.logistic.penalty: 0.003, scaling: rank}
+- {when: classification, learner: linear, solver: logistic, solver.logistic.penalty: 0.1, scaling: relevance}
+- {when: [gaps, classification], missingness: true, learner: linear, solver: logistic, solver.logistic.penalty: 0.02, scaling: standard}
+- {when: regression, learner: linear, solver.ridge.penalty: 3.0, scaling: standard}
+- {when: regression, learner: linear, solver.ridge.penalty: 0.0001, scaling: standard}
+- {when: regression, learner: linear, scaling: relevance}
+- {when: regression, learner: linear, solver.ridge.penalty: 0.03, scaling: rank}
+- {when: regression, learner: linear, encoder: kernel, encoder.kernel.linear: true, solver.ridge.penalty: 2.0, scaling: standard}
+- {when: regression, learner: linear, encoder: kernel, encoder.kernel.linear: true, solver.ridge.penalty: 0.003, scaling: standard}
+- {learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.0}, scaling: relevance}
+- {learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}
+- {learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.5}, solver.discriminant.shrinkage: 0.05, scaling: rank}
+- {learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7, scaling: standard}
+- {learner: linear, encoder: kernel, encoder.kernel.frequency: 1.8, solver.discriminant.shrinkage: 0.5, scaling: relevance}
+- {when: table, learner: forest}
+- {when: table, learner: forest, learner.forest.every_column: true}
+- {when: table, learner: boosting}
+- {when: table, learner: boosting, learner.boosting: {trees: 120, depth: 3, rate: 0.12}}
+- {width: 128, smoothing: 0.1, scaling: rank}
+- {encoder: dense, width: 128, scaling: standard, optimizer.adamw.weight_decay: 0.5, augmentation: {noise: true, noise.strength: 0.8}}
+- {encoder: dense, width: 128, scaling: relevance, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+- {encoder: dense, depth: 2, smoothing: 0.1, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
+- {encoder: dense, width: 128, depth: 2, length: 2, scaling: standard, optimizer.adamw.learning_rate: 0.01}
+- {when: table, encoder: embedding, scaling: standard}
+- {when: table, encoder: embedding, scaling: rank, depth: 1, width: 128, encoder.embedding.frequency: 0.5, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+- {graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation: {noise: true, offset: false}}
+- {graph: B, width: 128, latent: gaussian, scaling: standard, augmentation: {noise: true, noise.strength: 0.3, offset: true, offset.strength: 0.5}}
+- {graph: B, width: 128, scaling: relevance, augmentation: {noise: false, offset: true, offset.strength: 0.7}}
+- {graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3, scaling: standard, augmentation: {noise: false, offset: false}}
+- {graph: A-mix, encoder: dense, depth: 0, scaling: standard, augmentation: {noise: false, offset: true}}
+- {graph: A-mix, encoder: dense, width: 128, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.5}}

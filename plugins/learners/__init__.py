@@ -1,0 +1,1 @@
+"""Ways of fitting model A without a network."""
