@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test cuda lint
 
 install: .venv/.installed
 
@@ -22,6 +22,9 @@ demo: install
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/search
 	$(BIN)/pytest tests/search
+
+cuda: install
+	$(BIN)/python -m benchmarks.cuda
 
 lint: install
 	$(BIN)/ruff check .

@@ -38,12 +38,15 @@ _ROWS = 120
 _SHAPES: dict[Modality, tuple[int, ...]] = {"table": (5,), "signal": (3, 64), "image": (3, 12, 10)}
 
 
-def check_plugin(kind: str, name: str, **options: Value) -> None:
-    """Check a registered plugin. `kind` is as `autobayes plugins` prints it. `options` can make a costly one cheap."""
+def check_plugin(kind: str, name: str, *, device: str = "cpu", **options: Value) -> None:
+    """Check a registered plugin. `kind` is as `autobayes plugins` prints it. `options` can make a costly one cheap.
+
+    One that takes part in trials is trained on `device`.
+    """
     plugin = {registry.kind: registry for registry in REGISTRIES}[kind].get(name)
     for option, hyperparameter in plugin.hyperparameters.items():
         _require(hyperparameter.default in hyperparameter, f"the default of {option!r} lies outside its range")
-    _CHECKS.get(kind, partial(_check_in_trials, given=options))(kind, name, plugin)
+    _CHECKS.get(kind, partial(_check_in_trials, given=options, device=device))(kind, name, plugin)
 
 
 def _require(condition: object, fault: str) -> None:
@@ -70,18 +73,20 @@ def _extremes(kind: str, name: str, plugin: type[Plugin]) -> Iterator[dict[str, 
             yield {f"{kind}.{name}.{option}": value}
 
 
-def _check_in_trials(kind: str, name: str, plugin: type[Plugin], given: Mapping[str, Value]) -> None:
+def _check_in_trials(
+    kind: str, name: str, plugin: type[Plugin], given: Mapping[str, Value], device: str = "cpu"
+) -> None:
     kind = getattr(plugin, "stage", kind)
     chosen: dict[str, Value] = {f"{kind}.{name}": True} if kind == "augmentation" else {kind: name}
     chosen |= {f"{kind}.{name}.{option}": value for option, value in given.items()}
     modalities: tuple[Modality, ...] = getattr(plugin, "modalities", ("table",))
     for modality in modalities:
-        _check_training(_example(modality, task=_first_task(plugin)), chosen)
+        _check_training(_example(modality, task=_first_task(plugin)), chosen, device=device)
     for options in _extremes(kind, name, plugin):
-        _check_training(_example(modality, task=_first_task(plugin)), options | chosen, learns=False)
+        _check_training(_example(modality, task=_first_task(plugin)), options | chosen, learns=False, device=device)
 
 
-def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool = True) -> None:
+def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool = True, device: str = "cpu") -> None:
     (rows, shapes), split = Rows.of(data), make_split(data, "group", 0)
     space = Space(settings={"length": 0.15 if learns else 0.01, "batch_size": 32, "replicas": 1})
     resolved = ResolvedSpace(space, DataProfile.of(data, shapes), adaptive="adapter" in point or "alignment" in point)
@@ -91,7 +96,7 @@ def _check_training(data: Dataset, point: Mapping[str, Value], *, learns: bool =
     recipe = draw(resolved, usual | dict(point)).recipe
     _require(recipe.learner == point.get("learner", recipe.learner), "it does not read the data that it says it does")
     before = torch.get_rng_state()
-    outcome = run_trial(rows, split, recipe, seed=0)
+    outcome = run_trial(rows.to(device), split, recipe, seed=0)
     _require(torch.equal(before, torch.get_rng_state()), "it draws from torch's global generator, not the given one")
     if learns:
         task, y = data.task, data.y[split.rows]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.ours import SPACES, run_ours
-from benchmarks.peers.harness import EEG_RATES, PLAIN, run_peer
+from benchmarks.peers.harness import PLAIN, reads, run_peer
 from benchmarks.protocol import FOLDS, SETS
 from benchmarks.tables import publish
 
@@ -31,7 +31,7 @@ def cells(arguments):
     modes = [mode == "adapted" for mode in arguments.modes]
     grid = (arguments.systems, modes, arguments.budgets, arguments.sets, arguments.folds, arguments.seeds)
     for cell in itertools.starmap(Cell, itertools.product(*grid)):
-        if (cell.system != "pyriemann" or cell.set in EEG_RATES) and not (cell.system == "only_a" and cell.adapted):
+        if reads(cell.system, cell.set) and not (cell.system == "only_a" and cell.adapted):
             yield cell._replace(budget=0) if cell.system in PLAIN else cell
 
 
@@ -39,16 +39,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--systems", nargs="*", choices=SYSTEMS, default=SYSTEMS)
     parser.add_argument("--modes", nargs="+", choices=["rowwise", "adapted"], default=["rowwise", "adapted"])
-    parser.add_argument("--budgets", type=int, nargs="+", default=[12, 60])
+    parser.add_argument("--budgets", type=int, nargs="+", default=[6, 20])
     parser.add_argument("--sets", nargs="+", default=SETS)
     parser.add_argument("--folds", type=int, nargs="+", default=FOLDS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
-    parser.add_argument("--quick", action="store_true", help="one fold of two sets at 12 s, with results of its own")
+    parser.add_argument("--quick", action="store_true", help="one fold of two sets at 6 s, with results of its own")
     parser.add_argument("--home", type=Path, default=Path("runs/benchmarks"), help="for environments and results")
     parser.add_argument("--out", type=Path, help="for the tables and the plot; by default docs/, or HOME if quick")
     arguments = parser.parse_args()
     if arguments.quick:
-        arguments.sets, arguments.folds, arguments.budgets = ["vowel", "watch"], [0], [12]
+        arguments.sets, arguments.folds, arguments.budgets = ["vowel", "watch"], [0], [6]
     home = arguments.home.resolve()
     home.mkdir(parents=True, exist_ok=True)
     log = home / ("quick.jsonl" if arguments.quick else "results.jsonl")

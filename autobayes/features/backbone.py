@@ -45,6 +45,11 @@ def checkpoints_of(front_ends: Iterable[Component]) -> dict[str, Checkpoint]:
     return {key: CHECKPOINTS[key] for key in keys}
 
 
+def checkpoints_read_by(features: Iterable[str]) -> dict[str, Checkpoint]:
+    """`features` are keys in a cache, each of which names its front end's model."""
+    return {key: checkpoint for key, checkpoint in CHECKPOINTS.items() if any(key in name for name in features)}
+
+
 def has_blocks(model: Any) -> bool:
     """Whether it is a plain vision transformer, whose last blocks can be run on their own."""
     return (

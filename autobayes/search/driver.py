@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -95,11 +95,11 @@ def search(
             log(f"Resuming after {earlier} trials")
         stacking, adapting = min(0.03 * settings.budget, 20), min(0.25 * settings.budget, 40) * settings.adapt
         lags = min(0.1 * settings.budget, 5) if data.timeline else 0
-        closing = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
+        saving = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
         importance = min(0.02 * settings.budget, 2)
         adapting *= 0.5 if data.backbone else 1  # Its features are at hand, and embedding needs the time.
         episodes = adapting * max(1, split.n_blocks / FOLDS)
-        end = settings.budget - stacking - episodes - lags - closing - importance * (data.schema.modality == "table")
+        end = settings.budget - stacking - episodes - lags - saving - importance * (data.schema.modality == "table")
         run = SearchContext(settings, rows, split, ledger, executor, stop, end, cache)
         study = Study.of(ledger, owners(data, settings.split))
         run = replace(run, owed=partial(study.owed, run))
@@ -150,9 +150,11 @@ def _is_complete(predictor: Predictor, ledger: Ledger) -> bool:
 @contextmanager
 def _executor(settings: SearchSettings, stop: threading.Event, cache: FeatureCache) -> Iterator[Executor]:
     if settings.ray is None:
-        yield InProcess(
-            settings.device, settings.gpus_per_trial, stop, in_order=settings.trials is not None, cache=cache
-        )
+        in_order = settings.trials is not None
+        with closing(
+            InProcess(settings.device, settings.gpus_per_trial, stop, in_order=in_order, cache=cache)
+        ) as local:
+            yield local
         return
     with ray_session(settings.ray):
         from autobayes.search.ray_executor import OnRay

@@ -13,7 +13,7 @@ from autobayes.errors import InputError
 from autobayes.evaluation.results import RandomSplitGap
 from autobayes.learners.learner import FittedTrial, Recipe
 from autobayes.learners.trial import TrialWeights
-from autobayes.search.executor import Job, Result
+from autobayes.search.jobs import Job, Result
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import Kind, TrialStore
 from autobayes.store.migrations.tensors import migrated_weights

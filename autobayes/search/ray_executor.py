@@ -18,14 +18,10 @@ from ray.tune.search import ConcurrencyLimiter, Searcher
 from autobayes.data.rows import Rows
 from autobayes.data.splits import Split
 from autobayes.errors import InputError, silenced
-from autobayes.features.backbone import CHECKPOINTS
-from autobayes.features.checkpoints import Checkpoint
 from autobayes.importing import NAMED_MODULES
-from autobayes.learners.own.given import GIVEN
-from autobayes.search.executor import Job, JobSource, Result, Workbench
-from autobayes.search.kinds import REGISTRIES
+from autobayes.search.jobs import Job, JobSource, Result, Workbench
 from autobayes.search.ray_session import environment
-from autobayes.tensors.hardware import prepare_thread
+from autobayes.search.shipment import Shipment
 
 _RETRIES = 3
 """For a trial whose worker dies. One that raises is not retried: it has failed."""
@@ -60,12 +56,9 @@ class OnRay:
 
     def run(self, rows: Rows, split: Split, source: JobSource, most: int | None = None) -> None:
         cores = max(1, self._cores_of_a_node // most) if most and not self.gpus else 1
-        plugins = {registry.kind: registry.by_hand() for registry in REGISTRIES}
         # The rows travel once through the object store, and a node's workers share one copy.
-        with _with_their_code([*(cls for own in plugins.values() for cls in own.values()), *GIVEN.values()]):
-            shared = ray.put(
-                _Shared(rows, split, plugins, dict(GIVEN), dict(CHECKPOINTS) if rows.known else {}, self.device, cores)
-            )
+        with _with_their_code((shipment := Shipment.of(rows, split)).users_code):
+            shared = ray.put((shipment, self.device, cores))
         worker = tune.with_resources(tune.with_parameters(_Worker, shared=[shared]), {"cpu": cores, "gpu": self.gpus})
         dispatch = _Dispatch(source, self.stop)
         with (
@@ -89,18 +82,6 @@ class OnRay:
                 )
         if dispatch.error:
             raise dispatch.error
-
-
-@dataclass(frozen=True)
-class _Shared:
-    rows: Rows
-    split: Split
-    plugins: dict[str, dict[str, type]]
-    """Those that the driver registered by hand."""
-    given: dict[str, Any]
-    checkpoints: dict[str, Checkpoint]
-    device: str
-    cores: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -128,18 +109,9 @@ def _with_their_code(things: Iterable[Any]) -> Iterator[None]:
 
 class _Worker(tune.Trainable):  # type: ignore[misc]
     def setup(self, config: dict[str, Any], shared: list[Any]) -> None:
-        self._receive(ray.get(shared[0]))
-
-    def _receive(self, shared: _Shared) -> None:
-        for registry in REGISTRIES:
-            for name, cls in shared.plugins[registry.kind].items():
-                registry.register(name)(cls)
-        GIVEN.update(shared.given)
-        CHECKPOINTS.update(shared.checkpoints)
-        prepare_thread(shared.cores)
-        gpus = ray.get_gpu_ids()
-        use_gpu = gpus and (shared.device == "cuda" or torch.cuda.is_available())
-        self.bench = Workbench(shared.rows, shared.split, "cuda" if use_gpu else "cpu")
+        (shipment, device, cores), gpus = ray.get(shared[0]), ray.get_gpu_ids()
+        use_gpu = gpus and (device == "cuda" or torch.cuda.is_available())
+        self.bench: Workbench = shipment.unpacked("cuda" if use_gpu else "cpu", cores)
         self.place = " ".join([f"node {ray.get_runtime_context().get_node_id()[:8]}", *(f"gpu {i}" for i in gpus)])
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:

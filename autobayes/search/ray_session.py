@@ -153,9 +153,7 @@ def _join(ray: Any, address: str) -> None:
     joining.start()
     joining.join(_JOIN_SECONDS)
     if joining.is_alive():
-        raise InputError(
-            f"No Ray head answered at {address} in {_JOIN_SECONDS} s. SearchContext this on a node of the cluster."
-        )
+        raise InputError(f"No Ray head answered at {address} in {_JOIN_SECONDS} s. Run this on a node of the cluster.")
     if errors:
         ray.shutdown()
         raise InputError(f"Cannot join the Ray cluster at {address}: {' '.join(str(errors[0]).split())}")

@@ -11,7 +11,7 @@ from autobayes.data.rows import Rows
 from autobayes.data.splits import Split
 from autobayes.features.cache import FeatureCache
 from autobayes.search.candidates import Candidate
-from autobayes.search.executor import Job, JobSource, Result
+from autobayes.search.jobs import Job, JobSource, Result
 from autobayes.search.ledger import Ledger
 from autobayes.search.settings import SearchSettings
 from autobayes.store.records import Stage, Trial

@@ -19,7 +19,7 @@ from autobayes.groups.rows import stacked
 from autobayes.learners.trial import predictions_of, run_refit
 from autobayes.parsing.labels import places_by
 from autobayes.search.candidates import Candidate
-from autobayes.search.executor import Job, Refit, Result
+from autobayes.search.jobs import Job, Refit, Result
 from autobayes.search.ledger import Ledger
 from autobayes.search.rounds import SearchContext
 from autobayes.search.selection import Selected, cross_fitter, ensemble_on, select_rowwise

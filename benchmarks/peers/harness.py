@@ -1,6 +1,7 @@
 """Install each peer, give it the features that a careful user would, and run it."""
 
 import functools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,20 +12,22 @@ from scipy import signal
 from benchmarks.protocol import load, test_rows
 
 ENVIRONMENTS = {
-    "autogluon": ["autogluon.tabular[lightgbm,catboost,xgboost]==1.6.3", "torch==2.13.0"],
+    "autogluon": ["autogluon.tabular[lightgbm,catboost,xgboost]==1.6.3", "torch"],
     "flaml": ["flaml[automl]==2.8.*"],
+    "minirocket": ["aeon"],
     "scikit-learn": ["scikit-learn", "pyriemann"],
 }
-PLAIN = ("logistic", "extra_trees", "mlp", "pyriemann")
+PLAIN = ("logistic", "extra_trees", "mlp", "pyriemann", "minirocket")
 """These take no budget."""
 EEG_RATES = {"mi": 160}
+SIGNALS = ("watch", "ninapro", "mi", "hapt", "mitbih_beats")
 
 
 def python_of(peer, home):
-    name = "scikit-learn" if peer in PLAIN else peer
+    name = peer if peer in ENVIRONMENTS else "scikit-learn"
     folder = home / "environments" / name
     if not (folder / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([os.environ.get("PEER_PYTHON", sys.executable), "-m", "venv", folder], check=True)
         subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", *ENVIRONMENTS[name]], check=True)
         (folder / "ready").touch()
     return folder / "bin/python"
@@ -46,6 +49,13 @@ def covariances(x, rate):
     return c + 1e-3 * np.trace(c, axis1=1, axis2=2)[:, None, None] / x.shape[1] * np.eye(x.shape[1])
 
 
+FEATURES = {"pyriemann": covariances, "minirocket": lambda x, rate: x}
+
+
+def reads(peer, name):
+    return name in {"pyriemann": EEG_RATES, "minirocket": SIGNALS}.get(peer, [name])
+
+
 def _standardised(rows):
     if rows.ndim == 2:
         return (rows - rows.mean(0)) / np.maximum(rows.std(0), 1e-9)
@@ -55,17 +65,17 @@ def _standardised(rows):
 
 
 @functools.lru_cache(2)
-def prepared(name, as_covariances, adapted):
+def prepared(name, peer, adapted):
     x, y, s = load(name)
     if x.ndim == 3:
-        x = (covariances if as_covariances else textbook_features)(x, EEG_RATES.get(name))
+        x = FEATURES.get(peer, textbook_features)(x, EEG_RATES.get(name))
     for group in np.unique(s) if adapted else ():
         x[s == group] = _standardised(x[s == group])
     return x, y, s
 
 
 def run_peer(cell, home, scratch):
-    x, y, s = prepared(cell.set, cell.system == "pyriemann", cell.adapted)
+    x, y, s = prepared(cell.set, cell.system, cell.adapted)
     test = test_rows(s, cell.fold)
     np.savez(scratch / "given.npz", x=x[~test], y=y[~test], s=s[~test], new=x[test])
     words = [Path(__file__).with_name("worker.py"), cell.system, str(cell.budget), str(cell.seed), scratch]

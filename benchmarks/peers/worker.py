@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 STARTED = time.monotonic()
+_MOST_RIDGE_ROWS = 12_000
 
 
 def autogluon(x, y, s, new, seconds, seed, folder):
@@ -43,10 +44,11 @@ def flaml(x, y, s, new, seconds, seed, folder):
 
 
 def _plain(model, x, y, new):
+    from sklearn.impute import SimpleImputer
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-    return make_pipeline(StandardScaler(), model).fit(x, y).predict(new), np.nan
+    return make_pipeline(SimpleImputer(), StandardScaler(), model).fit(x, y).predict(new), np.nan
 
 
 def logistic(x, y, s, new, seconds, seed, folder):
@@ -76,7 +78,17 @@ def pyriemann(x, y, s, new, seconds, seed, folder):
     return make_pipeline(TangentSpace(), LogisticRegression(max_iter=300)).fit(x, y).predict(new), np.nan
 
 
-PEERS = {peer.__name__: peer for peer in (autogluon, flaml, logistic, extra_trees, mlp, pyriemann)}
+def minirocket(x, y, s, new, seconds, seed, folder):
+    """4,000 kernels, whose thresholds see the training rows alone, and ridge regression."""
+    from aeon.transformations.collection.convolution_based import MiniRocket
+    from sklearn.linear_model import RidgeClassifierCV
+
+    kernels = MiniRocket(n_kernels=4000, random_state=seed, n_jobs=2).fit(x)
+    rows = np.random.default_rng(seed).permutation(len(y))[:_MOST_RIDGE_ROWS]
+    return _plain(RidgeClassifierCV(np.logspace(0, 5, 6)), kernels.transform(x[rows]), y[rows], kernels.transform(new))
+
+
+PEERS = {peer.__name__: peer for peer in (autogluon, flaml, logistic, extra_trees, mlp, pyriemann, minirocket)}
 
 if __name__ == "__main__":
     name, seconds, seed, folder = sys.argv[1], float(sys.argv[2]), int(sys.argv[3]), Path(sys.argv[4])

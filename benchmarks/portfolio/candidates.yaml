@@ -17,7 +17,6 @@
 - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.3}
 - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, taps: normal}, second_front_end: covariance, learner: least_squares, learner.least_squares.penalty: 0.02}
 - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, taps: normal}, second_front_end: covariance, learner: least_squares, learner.least_squares.penalty: 0.5}
-- {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 4096}, learner: least_squares, learner.least_squares.penalty: 0.05}
 - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.003}
 - {when: [signal, classification], learner: xdawn}
 - {when: [signal, classification], learner: filter_bank}

@@ -13,7 +13,7 @@ from autobayes.data.rows import Rows
 from autobayes.data.splits import Split, make_split
 from autobayes.learners.choices import DataProfile
 from autobayes.search.candidates import draw
-from autobayes.search.executor import Job, Workbench
+from autobayes.search.jobs import Job, Workbench
 from autobayes.search.ledger import Ledger
 from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.sampler import Sampler

@@ -14,7 +14,7 @@ from autobayes.features.front_ends import FRONT_ENDS
 from autobayes.learners.linear import SOLVERS
 from autobayes.search import strategies
 from autobayes.search.driver import search
-from autobayes.search.executor import Workbench
+from autobayes.search.jobs import Workbench
 from autobayes.search.settings import SearchSettings
 from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import torch
+import xgboost
 from autobayes_plugins.encoders.kernel import Kernel
-from autobayes_plugins.solvers import Discriminant, Ridge
+from autobayes_plugins.solvers import Discriminant, Logistic, Ridge
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import softmax
@@ -12,7 +13,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics.pairwise import rbf_kernel
-from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
+from sklearn.tree import ExtraTreeRegressor
 
 from autobayes.data.rows import Batch, Shapes
 from autobayes.features.scalers import RankScaler, RelevanceScaler
@@ -40,6 +41,16 @@ def test_the_discriminant_points_where_scikit_learns_does(features):
     )
     np.testing.assert_allclose(ours / ours.std(), theirs / theirs.std(), atol=2e-3)
     assert bias[3] < -1000
+
+
+@pytest.mark.parametrize("features", [5, 200])
+def test_logistic_regression_is_scikit_learns(features):
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    x = rng.normal(size=(90, features)) * rng.uniform(0.5, 2, features) + 0.3 * rng.normal(size=(3, features))[y] + 4
+    weight, bias = Logistic(penalty=0.05).solve(torch.tensor(x).float(), torch.tensor(y), 4)
+    reference = linear_model.LogisticRegression(C=1 / (0.05 * 90 * x.var(0).mean()), tol=1e-8, max_iter=9000).fit(x, y)
+    p = softmax(x @ weight.numpy().T + bias.numpy(), 1)
+    np.testing.assert_allclose(p, np.c_[reference.predict_proba(x), np.zeros(90)], atol=5e-3)
 
 
 def test_random_features_approach_the_gaussian_kernel():
@@ -158,22 +169,17 @@ def test_relevance_scaling_follows_the_analysis_of_variance():
     assert scaler.stretch.tolist() == [1, 1, 1, 1]
 
 
-@pytest.mark.parametrize("classes", [3, 12])
-def test_boosting_takes_newton_steps_in_the_leaves_of_its_trees(monkeypatch, classes):
-    trees, fit = [], DecisionTreeRegressor.fit
-    monkeypatch.setattr(DecisionTreeRegressor, "fit", lambda self, *data: trees.append(fit(self, *data)) or self)
+@pytest.mark.parametrize("classes", [2, 12])
+def test_boosted_trees_run_in_torch_as_they_do_in_xgboost(monkeypatch, classes):
+    boosters, train = [], xgboost.train
+    monkeypatch.setattr(xgboost, "train", lambda *data, **more: boosters.append(train(*data, **more)) or boosters[0])
     rng = np.random.default_rng(0)
     y = rng.integers(classes, size=400)
-    x = (y + rng.normal(size=400)).astype(np.float32)[:, None]
+    x = (y[:, None] + rng.normal(size=(400, 3))).round(1).astype(np.float32)  # So that many rows lie on a cut.
     boosting = grown("boosting", x, y, classes_up_to(classes), trees=5, rate=0.2)
-
-    logits = np.tile(np.log(np.bincount(y) + 0.5), (400, 1))
-    for tree in trees:
-        p, leaves = softmax(logits, 1), tree.apply(x)
-        for rows in (leaves == leaf for leaf in set(leaves)):
-            step = (np.eye(classes)[y] - p)[rows].sum(0) / (2 + (p * (1 - p))[rows].sum(0))
-            logits[rows] += 0.2 * step.clip(-3, 3)
-    np.testing.assert_allclose(boosting.parameters(torch.tensor(x)), logits, atol=1e-4)
+    expected = np.log(np.bincount(y) + 0.5) + boosters[0].predict(xgboost.DMatrix(x), output_margin=True)
+    for rounding in (0, 1e-6, -1e-6):
+        np.testing.assert_allclose(boosting.parameters(torch.tensor(x + rounding)), expected, atol=1e-4)
 
 
 def test_boosting_keeps_up_with_scikit_learn_on_rules_among_many_columns():
