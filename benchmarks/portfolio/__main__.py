@@ -12,7 +12,7 @@ from benchmarks.protocol import OF_GROUPS, OF_NUMBERS, OUT_OF_SIGHT, SETS, markd
 
 SPACE = Path(__file__).parents[2] / "search_spaces/default.yaml"
 BEGIN, END = "  # Learned by `python -m benchmarks.portfolio`:\n", "  # End of the learned part.\n"
-SECONDS = (4, 25)
+SECONDS = (3, 15)
 """Of one core, which is about what searches of 6 s and 20 s have for trials after the first ones."""
 _MOST_SECONDS = 40
 """Of an order. Later time is better spent on the slow members and on tuning."""
