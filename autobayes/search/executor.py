@@ -64,7 +64,8 @@ class InProcess:
                         is_long = _WORTH_A_PROCESS <= job.budget.total < math.inf
                         if is_long and not (most or self.in_order or self._shipped):
                             self._start_processes(Shipment.of(rows, split))
-                        process = self._processes.get(place := free.pop()) if rows is self._shipped else None
+                        place = free.pop()
+                        process = self._processes.get(place) if rows is self._shipped else None
                         worker = process if process and process.is_ready else benches[self.devices[place]]
                         running[pool.submit(worker.attempt, job, self.stop)] = job, place
                     if not running:

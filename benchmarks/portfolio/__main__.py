@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from benchmarks.portfolio.collecting import CANDIDATES, collected
+from benchmarks.portfolio.collecting import ENTRIES, collected
 from benchmarks.portfolio.ordering import Replay, ordered
 from benchmarks.protocol import OF_GROUPS, OF_NUMBERS, OUT_OF_SIGHT, SETS, markdown
 
@@ -16,7 +16,6 @@ SECONDS = (3, 15)
 """Of one core, which is about what searches of 6 s and 20 s have for trials after the first ones."""
 _MOST_SECONDS = 40
 """Of an order. Later time is better spent on the slow members and on tuning."""
-ENTRIES = {str(entry): entry for entry in CANDIDATES}
 
 
 def line(entry, traits):

@@ -24,8 +24,10 @@ from autobayes.tasks.objective import Objective
 from autobayes.training.schedule import TimeBudget
 from benchmarks.protocol import dataset
 
-CANDIDATES = [{}, *yaml.safe_load(Path(__file__).with_name("candidates.yaml").read_text())]
-"""The first is model A, with which every search begins."""
+ENTRIES = {
+    str(entry): entry for entry in [{}, *yaml.safe_load(Path(__file__).with_name("candidates.yaml").read_text())]
+}
+"""The candidates, by their text. The first is model A, with which every search begins."""
 TRAINING_SECONDS = 3
 """What a 20 s search allows a trial."""
 
@@ -52,7 +54,7 @@ def collected(name, home):
     with tempfile.TemporaryDirectory() as scratch:
         store = TrialStore(Path(scratch, "trials"))
         ledger = Ledger(store, data, split, SearchSettings(), time.monotonic(), lambda *_: None)
-        for number, entry in enumerate(CANDIDATES):
+        for number, entry in enumerate(ENTRIES.values()):
             if (point := resolved.opening(entry)) and (key := str(entry)) not in found.trials:
                 candidate = draw(resolved, sampler.inherited(point) | point)
                 job = Job(number, "full", candidate, number, TimeBudget(TRAINING_SECONDS))
@@ -63,4 +65,4 @@ def collected(name, home):
             if point:
                 sampler.observe(found.trials[str(entry)])
     path.write_bytes(pickle.dumps(found))
-    return found._replace(predictions={key: p for key, p in found.predictions.items() if key in map(str, CANDIDATES)})
+    return found._replace(predictions={key: p for key, p in found.predictions.items() if key in ENTRIES})

@@ -1,12 +1,17 @@
 """Order candidates by what each adds to an ensemble for its time, replaying their stored predictions."""
 
+import functools
+
 import numpy as np
 import torch
 from autobayes_plugins.meta_learners.averages import shrunk_shares
 
-_GRAPH_SHARE, _BEFORE_GRAPHS = 0.2, 4.0
-"""Graphs other than A get this share of the seconds, once so many are spent."""
-_LEAST_SECONDS, _LEAST_GAIN = 0.3, 2e-4
+from benchmarks.portfolio.collecting import ENTRIES
+
+_GRAPH_SHARE, _BEFORE_GRAPHS = 0.2, 2
+"""Graphs other than A get this share of the seconds, after so many candidates."""
+_LEAST_SECONDS, _LEAST_GAIN = 0.3, 1e-4
+_PARTS, _KEPT = 3, 0.4
 
 
 class Replay:
@@ -23,11 +28,14 @@ class Replay:
         p = torch.tensor(np.stack([task.mended(y, each[rows]) for each in results.predictions.values()], 1))
         errors = task.head.expected(p) - task.head.embed(torch.from_numpy(y))[:, None]
         self.products = torch.stack([torch.einsum("nac,nbc->ab", *[errors[block == b]] * 2) for b in set(block)])
+        self._log_loss = functools.cache(self._of_places)
 
     def log_loss(self, keys):
         """The log of the cross-fitted ensemble's squared error, which for classes is the Brier score."""
-        places = [self.places[key] for key in keys if key in self.places]
-        own = self.products[:, places][:, :, places]
+        return self._log_loss(*sorted(self.places[key] for key in keys if key in self.places))
+
+    def _of_places(self, *places):
+        own = self.products[:, list(places)][:, :, list(places)]
         shares = [shrunk_shares(own.sum(0) - block) for block in own]
         return np.log(float(sum(w @ block @ w for w, block in zip(shares, own, strict=True))))
 
@@ -35,9 +43,9 @@ class Replay:
         """The first trial of a kind pays for the front ends and the sums that later ones share."""
         if key not in self.trials:
             return 0.0
-        kin = {k: t.seconds for k, t in self.trials.items() if _shared(t) == _shared(self.trials[key])}
         if self.trials[key].settings["learner"] != "least_squares":
             return self.trials[key].seconds
+        kin = {k: t.seconds for k, t in self.trials.items() if _shared(t) == _shared(self.trials[key])}
         return min(kin.values()) if kin.keys() & set(earlier) else max(kin.values())
 
     def within(self, order, seconds):
@@ -54,25 +62,30 @@ def _shared(trial):
 
 
 def ordered(replays, given):
-    """Greedily, after the `given` ones. Once nothing adds any more, a second ensemble is begun from the rest."""
+    """Greedily, after the `given` ones.
+
+    A candidate's gain is over random parts of the order so far, and a set that it harms counts as no gain. With so few
+    sets, the plain gain would fit their accidents.
+    """
     left = [key for key in dict.fromkeys(key for replay in replays for key in replay.places) if key not in given]
-    graphs = {key for replay in replays for key, trial in replay.trials.items() if trial.graph != "A"}
-    order, ensemble, spent = list(given), list(given), {False: 0.0, True: 0.0}
+    order, spent, rng = list(given), {False: 0.0, True: 0.0}, np.random.default_rng(0)
 
     def seconds(key):
         return np.mean([replay.seconds(key, order) for replay in replays])
 
-    def log_loss(keys):
-        return np.mean([replay.log_loss(keys) for replay in replays])
+    def worth(key):
+        gains = [np.mean([r.log_loss(part) - r.log_loss([*part, key]) for part in parts]) for r in replays]
+        return (np.clip(gains, 0, None).mean() + _LEAST_GAIN) / (seconds(key) + _LEAST_SECONDS)
 
     while left:
-        is_owed = spent[False] > _BEFORE_GRAPHS and spent[True] < _GRAPH_SHARE * sum(spent.values())
-        offered, before = [key for key in left if key in graphs and is_owed] or left, log_loss(ensemble)
-        gains = {key: (before - log_loss([*ensemble, key])) / (seconds(key) + _LEAST_SECONDS) for key in offered}
-        best = max(gains, key=gains.get)
-        if gains[best] < _LEAST_GAIN and offered is left and len(ensemble) > len(given):
-            ensemble = list(given)
-            continue
-        spent[best in graphs] += seconds(best)
-        order, ensemble, left = [*order, best], [*ensemble, best], [key for key in left if key != best]
+        is_owed = len(order) - len(given) >= _BEFORE_GRAPHS and spent[True] < _GRAPH_SHARE * sum(spent.values())
+        parts = [given + [key for key in order[len(given) :] if rng.random() < _KEPT] for _ in range(_PARTS)]
+        best = max([key for key in left if _is_graph(key) and is_owed] or left, key=worth)
+        spent[_is_graph(best)] += seconds(best)
+        order.append(best)
+        left.remove(best)
     return order
+
+
+def _is_graph(key):
+    return "graph" in ENTRIES[key]

@@ -29,7 +29,8 @@ from ..matrices import logarithm, matrix_function, shrunk, upper_triangle
 from ..solvers import Discriminant
 from ..spectra import bands_of, spectrum_of
 
-_SHRINKAGE = 0.01
+_SHRINKAGE, _SHRINKAGE_OF_MEAN = 0.1, 1e-4
+"""Of a row's covariance, which rests on few samples, and of the mean of many."""
 _FEWEST_SAMPLES, _MOST_CHANNELS, _MOST_FILTERS, _MOST_POINTS = 32, 256, 12, 48
 _BANK = (4, 8, 13, 20, 30, 45)
 """Band edges in hertz."""
@@ -96,7 +97,7 @@ class _Tangent(Learner):
 
     def _leading(self, of_classes: Tensor, background: Tensor) -> Tensor:
         """For each class's covariance, the filters that pass the most of it against the background's."""
-        whitening = matrix_function(shrunk(background.double(), _SHRINKAGE), torch.rsqrt).nan_to_num(0, 0, 0)
+        whitening = matrix_function(shrunk(background.double(), _SHRINKAGE_OF_MEAN), torch.rsqrt).nan_to_num(0, 0, 0)
         each = max(1, min(self.settings.filters, min(_MOST_FILTERS, len(background)) // len(of_classes)))
         vectors = torch.linalg.eigh(whitening @ of_classes.double() @ whitening).eigenvectors[..., -each:]
         filters: Tensor = (vectors.mT @ whitening).float()

@@ -140,7 +140,7 @@ def test_a_missing_cell_is_evidence_where_held_out_groups_bear_it_out(tmp_path):
     (space := tmp_path / "space.yaml").write_text("settings: {learner: linear}")
     model = AutoBayesClassifier(trials=14, space=space).fit(x, y, np.arange(400) // 40)
     assert model.estimate_.accuracy > 0.85 and model.predict([[0, np.nan, 0], [0, 0, 0]]).tolist() == [1, 0]
-    assert model.export(tmp_path / "model.onnx").difference < 1e-4
+    assert model.export(tmp_path / "model.onnx").largest_difference < 1e-4
 
 
 def test_the_default_stack_does_not_let_a_sure_member_outvote_a_better_one():
