@@ -13,6 +13,9 @@ from autobayes.cli import adapt, catalogue, graphs, ood, search, ship, study, us
 from autobayes.cli.common import showing_the_log
 from autobayes.errors import InputError
 
+_YOUNG_OBJECTS = 200_000
+"""Imports make a million objects that all stay, and collecting among them would add a second to every command."""
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
     search.search,
@@ -52,6 +55,7 @@ def _leave_uncollected() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(_YOUNG_OBJECTS)
     atexit.register(_leave_uncollected)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A label may be beyond the terminal's encoding.

@@ -36,8 +36,12 @@ from autobayes.store.folder import RunFolder
 from autobayes.store.migrations.tensors import is_same_data
 from autobayes.store.records import Trial
 
-_CLOSING_SECONDS = 2.0
-"""For the estimate, saving, and the interpreter's exit."""
+_CLOSING_SECONDS, _LEAST_CLOSING_SECONDS, _CLOSING_SHARE = 2.0, 0.8, 0.04
+"""For the estimate, saving, and the interpreter's exit. A short search has less to save."""
+_LEAST_TRAINING_SECONDS = 1.2
+"""Where starting has used up a short budget, the first linear models are worth more than the margin at its end."""
+_SECONDS_FOR_GRAPHS = 4.0
+"""With less time for trials, loading pgmpy would take most of it."""
 _RAY_CLOSING_SECONDS = 8.0
 """For Tune to release its workers, and a local Ray's processes to be killed."""
 
@@ -95,11 +99,14 @@ def search(
             log(f"Resuming after {earlier} trials")
         stacking, adapting = min(0.03 * settings.budget, 20), min(0.25 * settings.budget, 40) * settings.adapt
         lags = min(0.1 * settings.budget, 5) if data.timeline else 0
-        saving = _CLOSING_SECONDS + (_RAY_CLOSING_SECONDS if settings.ray else 0)
+        saving = min(_CLOSING_SECONDS, _LEAST_CLOSING_SECONDS + _CLOSING_SHARE * settings.budget)
+        saving += _RAY_CLOSING_SECONDS if settings.ray else 0
         importance = min(0.02 * settings.budget, 2)
         adapting *= 0.5 if data.backbone else 1  # Its features are at hand, and embedding needs the time.
         episodes = adapting * max(1, split.n_blocks / FOLDS)
         end = settings.budget - stacking - episodes - lags - saving - importance * (data.schema.modality == "table")
+        if not earlier:
+            end = max(end, min(ledger.elapsed + _LEAST_TRAINING_SECONDS, settings.budget))
         run = SearchContext(settings, rows, split, ledger, executor, stop, end, cache)
         study = Study.of(ledger, owners(data, settings.split))
         run = replace(run, owed=partial(study.owed, run))
@@ -165,6 +172,9 @@ def _executor(settings: SearchSettings, stop: threading.Event, cache: FeatureCac
 def _train(run: SearchContext, plan: SearchPlan, profile: DataProfile) -> None:
     settings, reads_moments = run.settings, any(design.order == "moments" for design in plan.group_designs)
     spaces = [ResolvedSpace(plan.space, profile, adaptive=a, own=plan.own) for a in (False, True)[: 1 + reads_moments]]
+    if plan.space.graphs == "all" and not settings.trials and run.end - run.ledger.elapsed < _SECONDS_FOR_GRAPHS:
+        for space in spaces:
+            space.portfolio.sort(key=lambda point: point["graph"] != "A")
     sampler = Alternating(spaces, settings, run.ledger.at("full"))
     if any(trial.budget < settings.budget for trial in run.ledger.trials[-1:]):
         sampler.renew_patience()

@@ -1,5 +1,6 @@
 """Search spaces as users write them: YAML presets and files."""
 
+import functools
 from importlib import resources
 from pathlib import Path
 from typing import Any, Literal
@@ -37,18 +38,23 @@ def presets() -> dict[str, str]:
     return {file.name.removesuffix(".yaml"): file.read_text("utf-8") for file in files if file.name.endswith(".yaml")}
 
 
+@functools.cache
+def _preset(name: str) -> Any:
+    return yaml.load(presets()[name], getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
 def load_space(name: str) -> Space:
     """A preset or a file. Keys that it leaves out are those of the default preset."""
     known = presets()
     if name not in known and not Path(name).is_file():
         raise InputError(f"The space {name!r} is neither a file nor one of: {', '.join(known)}.")
     try:
-        content = yaml.safe_load(known[name] if name in known else Path(name).read_bytes()) or {}
+        content = (_preset(name) if name in known else yaml.safe_load(Path(name).read_bytes())) or {}
     except yaml.YAMLError as error:
         raise InputError(f"{name} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
         raise InputError(f"{name} must hold keys such as `graphs:` and `settings:`.")
-    space = validated(Space, yaml.safe_load(known["default"]) | content, name)
+    space = validated(Space, _preset("default") | content, name)
     if space.graphs == "all" or "portfolio" in content:
         return space
     # The graphs that were asked for go before a portfolio that was not.

@@ -47,15 +47,13 @@ class CrossValidation(Strategy):
         return make_split(data, settings.split, settings.seed, settings.folds, settings.repeats)
 
     def train(self, run: SearchContext, sampler: Alternating) -> None:
-        budget, promised = (
-            run.settings.budget - run.ledger.elapsed * bool(run.rows.known),
-            sum(each.resolved.promised for each in sampler.samplers.values()),
-        )
+        left = run.end - run.ledger.elapsed
+        budget = run.settings.budget - run.ledger.elapsed * bool(run.rows.known)
+        promised = sum(each.resolved.promised for each in sampler.samplers.values())
 
         def longest(candidate: Candidate) -> float:
-            return min(
-                _TRAINING_SHARE * budget * run.executor.workers / promised, budget / (4 if candidate.is_slow else 7)
-            )
+            fair = _TRAINING_SHARE * budget * run.executor.workers / promised
+            return min(fair, budget / (4 if candidate.is_slow else 7), left / 3)
 
         Round(run, sampler.propose, run.end, longest, observe=sampler.observe).play()
 
