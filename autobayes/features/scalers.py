@@ -33,7 +33,7 @@ class Scaler(nn.Module):
         self.mean[:], self.scale[:] = channel_moments(x)
 
     def standardised(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) * self.scale).nan_to_num(0, 0, 0).clamp(-_CLIP, _CLIP)
+        return (x - self.mean).mul_(self.scale).nan_to_num_(0, 0, 0).clamp_min_(-_CLIP).clamp_max_(_CLIP)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.standardised(x)

@@ -13,7 +13,7 @@ from autobayes.features.cache import FeatureCache
 from autobayes.search.jobs import Job, JobSource, Result, Workbench
 from autobayes.search.shipment import Shipment
 from autobayes.search.worker_process import WorkerProcess
-from autobayes.tensors.hardware import cpu_workers, find_devices, thread_pool, usable_cores
+from autobayes.tensors.hardware import cpu_workers, find_devices, switching_often, thread_pool, usable_cores
 from autobayes.training.schedule import Cancelled
 
 _WORTH_A_PROCESS = 30.0
@@ -57,7 +57,7 @@ class InProcess:
         free = list(range(self.workers))[:most]
         benches = {device: Workbench(rows, split, device, self.cache) for device in set(self.devices[:most])}
         running: dict[Future[Result], tuple[Job, int]] = {}
-        with thread_pool(len(free)) as pool:
+        with switching_often(), thread_pool(len(free)) as pool:
             try:
                 while True:
                     while free and (job := source.next()):

@@ -18,6 +18,7 @@ from autobayes.nets.augmentations import AUGMENTATIONS
 from autobayes.plugin import Choice, Hyperparameter, Value
 from autobayes.search.candidates import Candidate, draw
 from autobayes.search.hyperparameters import Point
+from autobayes.search.portfolio import Portfolio
 from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.settings import SearchSettings
 from autobayes.store.records import Trial
@@ -49,11 +50,11 @@ class Sampler:
         tried = [trial for trial in earlier if trial.status != "failed"]  # What failed may work on a second go.
         again = [trial for trial in tried if trial.deserves_retry(budget)]
         opened = len({str(trial.settings) for trial in tried if self.is_searched(trial)})
-        self._openings = chain(
+        self._first = chain(
             [self._plain, *resolved.own],
             (trial.settings | {"graph": trial.settings.get("graph", trial.graph)} for trial in again),
-            (self.inherited(p) | p for p in resolved.portfolio[max(0, opened - 1) :]),
         )
+        self._portfolio = Portfolio(resolved.portfolio[max(0, opened - 1) :])
         for trial in tried:
             if not trial.deserves_retry(budget):
                 self._is_new(Recipe.model_validate(trial.recipe))
@@ -69,10 +70,13 @@ class Sampler:
 
     def propose(self) -> Candidate | None:
         """A candidate that has not been proposed before, or None when the space seems to have none left."""
-        return next((candidate for candidate in self._attempts() if self._is_new(candidate.recipe)), None)
+        if found := next((candidate for candidate in self._attempts() if self._is_new(candidate.recipe)), None):
+            self._portfolio.begun(found)
+        return found
 
     def observe(self, trial: Trial) -> None:
         self._observed += 1
+        self._portfolio.observe(trial)
         if trial.status != "finished" or trial.starved:
             return
         if self._compiles_graphs(trial) and (self.best is None or trial.loss < self.best.loss):
@@ -114,8 +118,9 @@ class Sampler:
 
     def _attempts(self) -> Iterator[Candidate]:
         resolved = self.resolved
-        for point in self._openings:
+        for point in self._first:
             yield draw(resolved, point)
+        yield from self._portfolio.candidates(lambda point: draw(resolved, self.inherited(point) | point))
         if resolved.space.graphs == "all" and self.rng.random() < resolved.space.explore:
             yield from self._untried_graphs()
         tunes_baseline = (

@@ -1,9 +1,11 @@
 """Cores, devices and number formats."""
 
 import os
+import sys
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -12,6 +14,7 @@ from autobayes.errors import InputError
 
 _MOST_WORKERS = 4
 """Threads share the interpreter's lock between kernels, so further cores go to wider kernels instead."""
+_SWITCH_SECONDS = 2e-4
 _COUNTING = threading.Lock()
 
 
@@ -36,6 +39,17 @@ def prepare_thread(cores: int) -> None:
 def thread_pool(workers: int) -> ThreadPoolExecutor:
     """Threads that share the cores out among their kernels."""
     return ThreadPoolExecutor(workers, initializer=_prepare_worker, initargs=(max(1, usable_cores() // workers),))
+
+
+@contextmanager
+def switching_often() -> Iterator[None]:
+    """After each kernel, a thread would otherwise wait 5 ms for any other that is running plain Python."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, _SWITCH_SECONDS))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 def _prepare_worker(cores: int) -> None:

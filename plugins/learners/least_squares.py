@@ -72,16 +72,16 @@ class LeastSquares(MemberLearner):
         trained, signature = np.flatnonzero(draws.any(0)), 2 ** np.arange(len(pools)) @ (draws > 0)
         blocks = [trained[places] for places in places_by(signature[trained])]
         share = min(_MOST_ROWS, _MOST_PRODUCTS // self.width**2) / draws.max(0).sum()
-        moments = []
+        moments, work = [], np.cumsum([0, *(share * len(block) for block in blocks), *[self.width] * len(pools)])
         for i, block in enumerate(blocks):
-            pace(i / (len(blocks) + len(pools)))
+            pace(work[i] / work[-1])
             drawn = block.repeat(draws.max(0)[block])
             drawn = np.sort(sample_of(drawn, max(1, int(share * len(drawn))), 0))
             key = "moments", hashlib.blake2b(drawn).digest()
             moments.append((len(drawn), fitting.once(key, partial(self._moments, rows, drawn))))
         state = State()
         for i, pool in enumerate(pools):
-            pace((len(blocks) + i) / (len(blocks) + len(pools)))
+            pace(work[len(blocks) + i] / work[-1])
             own = [each for each, block in zip(moments, blocks, strict=True) if draws[i, block[0]]]
             sample = rows.take(sample_of(pool, _CALIBRATING_ROWS, fitting.seed + i))
             state |= prefixed(i, self._solved(*_pooled(own), sample.cpu()))

@@ -1,18 +1,21 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from autobayes.data.rows import Shapes
+from autobayes.data.rows import Rows, Shapes
 from autobayes.errors import InputError
 from autobayes.graphs.bayesian import Variables
 from autobayes.graphs.census import distinct_designs
 from autobayes.learners.choices import DataProfile
 from autobayes.search.candidates import draw
+from autobayes.search.portfolio import Portfolio
 from autobayes.search.resolved import ResolvedSpace
 from autobayes.search.sampler import Sampler
 from autobayes.search.space import Space, load_space, presets
 from autobayes.store.records import Trial
 from autobayes.tasks.classification.task import Classification
-from tests.helpers import network_settings
+from tests.helpers import dataset, network_settings, recordings
 
 
 def profile(nuisances=1):
@@ -137,3 +140,24 @@ def test_a_space_may_name_its_learners_or_imply_them(settings, first, learners):
     found = proposals(ResolvedSpace(load_space("default").model_copy(update={"settings": settings}), profile()), 40)
     assert (found[0].recipe.learner, {candidate.recipe.learner for candidate in found}) == (first, learners)
     assert "encoder.boosting.trees" not in settings or {c.recipe.settings["trees"] for c in found} == {7}
+
+
+def test_entries_that_share_front_ends_do_not_run_at_once_nor_after_one_was_too_slow():
+    shapes = Rows.of(data := dataset(*recordings()[:2]))[1]
+    resolved = ResolvedSpace(Space(), DataProfile.of(data, shapes))
+    points = [
+        {"graph": "A", "learner": "least_squares", "front_end": name, "learner.least_squares.penalty": penalty}
+        for name in ("rocket", "quantiles")
+        for penalty in (0.1, 1.0)
+    ]
+    portfolio = Portfolio(points)
+
+    def begin():
+        portfolio.begun(candidate := next(portfolio.candidates(lambda point: draw(resolved, point))))
+        return candidate
+
+    first, second = begin(), begin()
+    assert [each.point["front_end"] for each in (first, second)] == ["rocket", "quantiles"]
+    portfolio.observe(SimpleNamespace(recipe=first.recipe.model_dump(mode="json"), model=first.model, starved=True))
+    assert points[3].items() <= begin().point.items()
+    assert list(portfolio.candidates(lambda point: draw(resolved, point))) == []
