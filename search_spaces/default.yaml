@@ -7,6 +7,10 @@ portfolio:
   - {when: backbone, learner: linear, solver.discriminant.shrinkage: 0.6, scaling: standard}
   - {when: backbone, encoder: dense, depth: 0, smoothing: 0.1, scaling: standard, augmentation.noise: true}
   - {when: time_to_tune, learner: fine_tuning}
+  - {when: [table, classification], learner: linear, scaling: relevance}
+  - {when: [gaps, classification], missingness: true, learner: linear, solver: logistic, solver.logistic.penalty: 0.02, scaling: standard}
+  - {when: [gaps, regression], missingness: true, learner: linear, scaling: standard}
+  - {when: [table, classification], graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation: {noise: true, offset: false}}
   - {when: signal, front_end: waveform, learner: linear, scaling: standard}
   - {when: signal, front_end: statistics, second_front_end: covariance, learner: linear, scaling: standard}
   - {when: signal, front_end: statistics, second_front_end: band_power, learner: linear, scaling: standard}
@@ -18,32 +22,28 @@ portfolio:
   - {when: [signal, regression], front_end: spectrogram, learner: linear}
   - {when: [signal, regression], front_end: covariance, front_end.covariance.bank: true, learner: linear}
   # Learned by `python -m benchmarks.portfolio`:
-  - {when: [table, classification], learner: linear, scaling: relevance}
   - {when: [table, classification], learner: linear, solver.discriminant.shrinkage: 0.03, scaling: rank}
-  - {when: [table, classification], graph: A-mix, encoder: dense, depth: 0, scaling: standard, augmentation: {noise: false, offset: true}}
-  - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.1, scaling: relevance}
-  - {when: [table, classification, gaps], missingness: true, learner: linear, solver: logistic, solver.logistic.penalty: 0.02, scaling: standard}
   - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.8, solver.discriminant.shrinkage: 0.5, scaling: relevance}
   - {when: [table, classification], width: 128, smoothing: 0.1, scaling: rank}
   - {when: [table, classification], learner: linear, scaling: standard}
-  - {when: [table, classification], learner: linear, solver.discriminant.shrinkage: 0.03, scaling: standard}
   - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.5}, solver.discriminant.shrinkage: 0.05, scaling: rank}
+  - {when: [table, classification], encoder: embedding, scaling: standard}
+  - {when: [table, classification], learner: linear, solver.discriminant.shrinkage: 0.03, scaling: standard}
+  - {when: [table, classification], learner: forest}
+  - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.1, scaling: relevance}
   - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7, scaling: standard}
   - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.003, scaling: rank}
-  - {when: [table, classification], graph: A-mix, encoder: dense, width: 128, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
-  - {when: [table, classification], encoder: embedding, scaling: standard}
-  - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.02, scaling: standard}
-  - {when: [table, classification], learner: forest}
-  - {when: [table, classification], graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation: {noise: true, offset: false}}
   - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 1.0}, scaling: relevance}
+  - {when: [table, classification], graph: A-mix, encoder: dense, depth: 0, scaling: standard, augmentation: {noise: false, offset: true}}
   - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.0005, scaling: standard}
   - {when: [table, classification], encoder: dense, width: 128, scaling: relevance, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  - {when: [table, classification], learner: linear, solver: logistic, solver.logistic.penalty: 0.02, scaling: standard}
   - {when: [table, classification], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.8}, scaling: standard}
-  - {when: [table, classification], learner: boosting, learner.boosting: {trees: 120, depth: 3, rate: 0.12}}
   - {when: [table, classification], learner: forest, learner.forest.every_column: true}
-  - {when: [table, classification], graph: B, width: 128, latent: gaussian, scaling: standard, augmentation: {noise: true, noise.strength: 0.3, offset: true, offset.strength: 0.5}}
+  - {when: [table, classification], graph: A-mix, encoder: dense, width: 128, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  - {when: [table, classification], learner: boosting, learner.boosting: {trees: 120, depth: 3, rate: 0.12}}
   - {when: [table, classification], encoder: embedding, scaling: rank, depth: 1, width: 128, encoder.embedding.frequency: 0.5, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
-  - {when: [table, classification], encoder: dense, width: 128, scaling: standard, optimizer.adamw.weight_decay: 0.5, augmentation: {noise: true, noise.strength: 0.8}}
+  - {when: [table, classification], encoder: dense, width: 128, depth: 2, length: 2, scaling: standard, optimizer.adamw.learning_rate: 0.01}
   - {when: [table, classification], graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3, scaling: standard, augmentation: {noise: false, offset: false}}
   - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.003}
   - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, timing: true}, second_front_end: statistics, learner: least_squares, learner.least_squares.penalty: 0.01}
@@ -52,23 +52,25 @@ portfolio:
   - {when: [signal, classification], width: 128, smoothing: 0.1, scaling: rank}
   - {when: [signal, classification], learner: linear, solver.discriminant.shrinkage: 0.03, scaling: standard}
   - {when: [signal, classification], encoder: dense, width: 128, scaling: relevance, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
+  - {when: [signal, classification], graph: B, width: 128, scaling: relevance, augmentation: {noise: false, offset: true, offset.strength: 0.7}}
   - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, taps: normal}, second_front_end: covariance, learner: least_squares, learner.least_squares.penalty: 0.02}
-  - {when: [signal, classification], graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation: {noise: true, offset: false}}
+  - {when: [signal, classification], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7, scaling: standard}
   - {when: [signal, classification], front_end: rocket, front_end.rocket: {features: 1024, taps: normal}, second_front_end: covariance, learner: least_squares, learner.least_squares.penalty: 0.5}
   - {when: [signal, classification], front_end: rocket, front_end.rocket: {taps: normal, timing: true}, learner: least_squares, learner.least_squares.penalty: 0.03}
-  - {when: [signal, classification], front_end: rocket, front_end.rocket: {taps: normal, timing: true}, learner: least_squares, learner.least_squares.penalty: 0.7}
   - {when: [signal, classification], graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3, scaling: standard, augmentation: {noise: false, offset: false}}
   - {when: [signal, classification], front_end: covariance, front_end.covariance.bank: true, learner: linear, scaling: standard}
+  - {when: [signal, classification], front_end: rocket, front_end.rocket: {taps: normal, timing: true}, learner: least_squares, learner.least_squares.penalty: 0.7}
+  - {when: [signal, classification], encoder: dense, depth: 2, smoothing: 0.1, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
   - {when: [table, regression], learner: linear, solver.ridge.penalty: 3.0, scaling: standard}
   - {when: [table, regression], learner: forest}
   - {when: [table, regression], graph: A-mix, encoder: dense, depth: 0, scaling: standard, augmentation: {noise: false, offset: true}}
   - {when: [table, regression], learner: linear, scaling: relevance}
-  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.8, solver.discriminant.shrinkage: 0.5, scaling: relevance}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.8, scaling: relevance}
   - {when: [table, regression], learner: linear, solver.ridge.penalty: 0.0001, scaling: standard}
   - {when: [table, regression], learner: linear, solver.ridge.penalty: 0.03, scaling: rank}
   - {when: [table, regression], learner: forest, learner.forest.every_column: true}
   - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.linear: true, solver.ridge.penalty: 2.0, scaling: standard}
-  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, solver.discriminant.shrinkage: 0.7, scaling: standard}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.frequency: 1.0, scaling: standard}
   - {when: [table, regression], learner: boosting}
   - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel.linear: true, solver.ridge.penalty: 0.003, scaling: standard}
   - {when: [table, regression], graph: A-mix, encoder: dense, width: 128, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
@@ -78,18 +80,20 @@ portfolio:
   - {when: [table, regression], graph: B-mix, encoder: dense, depth: 0, latent: gaussian, weight.censor: 0.3, scaling: standard, augmentation: {noise: false, offset: false}}
   - {when: [table, regression], encoder: dense, width: 128, scaling: relevance, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
   - {when: [table, regression], encoder: embedding, scaling: standard}
-  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.5}, solver.discriminant.shrinkage: 0.05, scaling: rank}
+  - {when: [table, regression], learner: linear, encoder: kernel, encoder.kernel: {linear: true, frequency: 0.5}, scaling: rank}
   - {when: [table, regression], graph: B, width: 128, scaling: relevance, augmentation: {noise: false, offset: true, offset.strength: 0.7}}
   - {when: [table, regression], encoder: embedding, scaling: rank, depth: 1, width: 128, encoder.embedding.frequency: 0.5, augmentation: {noise: true, offset: true, offset.strength: 0.5}}
   - {when: [table, regression], learner: boosting, learner.boosting: {trees: 120, depth: 3, rate: 0.12}}
-  - {when: [table, regression], encoder: dense, depth: 2, smoothing: 0.1, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
+  - {when: [table, regression], encoder: dense, depth: 2, scaling: standard, augmentation: {noise: true, offset: true, offset.strength: 0.7}}
   - {when: [table, regression], graph: B, width: 128, latent: gaussian, scaling: standard, augmentation: {noise: true, noise.strength: 0.3, offset: true, offset.strength: 0.5}}
   - {when: [table, regression], graph: B, width: 128, censor: none, weight.reconstruction: 1.0, scaling: standard, augmentation: {noise: true, offset: false}}
-  - {when: [table, regression], width: 128, smoothing: 0.1, scaling: rank}
+  - {when: [table, regression], width: 128, scaling: rank}
   - {when: [table, regression], encoder: dense, width: 128, depth: 2, length: 2, scaling: standard, optimizer.adamw.learning_rate: 0.01}
   # End of the learned part.
-  # Graphs for any task, and the members that need minutes.
+  # Trees and graphs for any task, and the members that need minutes.
   - {when: image, graph: B}
+  - {when: table, learner: boosting}
+  - {when: table, learner: forest}
   - {when: [signal, adapt], front_end: covariance, front_end.covariance.bank: true, alignment: recentre, learner: linear}
   - {when: adapt, adapter: standardise, adapter.standardise.power: 0, encoder: dense, width: 128, augmentation.noise: true}
   - {when: unlabelled, graph: Ez, unlabelled: 1, weight.reconstruction: 1.0}

@@ -109,7 +109,7 @@ def _read_folder(folder: Path, text_columns: Collection[str], schema: Schema | N
     samples = _read_pictures(folder, pictures, tables, text_columns, schema)
     if strays := sorted(set(files).difference(pictures, samples.files)):
         names = listing((path.relative_to(folder).as_posix() for path in strays), 3)
-        return samples.noting(f"These files are no pictures, and are skipped: {names}.")
+        return samples.noting(f"These files are not pictures, and are skipped: {names}.")
     return samples
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +33,16 @@ class Recording:
     @property
     def rate(self) -> float:
         return float(self.raw.info["sfreq"])
+
+    @property
+    def is_cut_short(self) -> bool:
+        """MNE reads as much of an EDF or BDF file as there is. Its header gives the records' number and length."""
+        if (path := Path(self.raw.filenames[0])).suffix.lower() not in (".edf", ".bdf"):
+            return False
+        with path.open("rb") as file, suppress(ValueError):
+            header = file.read(252)
+            return bool(float(header[236:244]) * float(header[244:]) > (self.raw.n_times + 1) / self.rate)
+        return False
 
     @cached_property
     def channels(self) -> dict[str, str]:
@@ -100,7 +111,10 @@ def read_recordings(folder: Path, files: Sequence[Path]) -> Samples:
         if path.resolve() not in read:  # MNE splits a large FIF file, and reads on from its first part.
             recordings.append(recording := _opened(path, path.relative_to(folder)))
             read |= dict.fromkeys(Path(part).resolve() for part in (path, *filter(None, recording.raw.filenames)))
-    return _uncut(recordings, tuple(read))
+    samples = _uncut(recordings, tuple(read))
+    if short := [each.name for each in recordings if each.is_cut_short]:
+        return samples.noting(f"Warning: these end before their headers say, and may be cut short: {listing(short)}.")
+    return samples
 
 
 def _opened(path: Path, name: Path) -> Recording:

@@ -135,7 +135,7 @@ def group_scores(
 
 def group_range(metric: Metric, scores: Sequence[float]) -> Interval | None:
     """A 90% prediction interval: Student's, on a scale that evens the spread, or quantiles once groups are many."""
-    if (n := len(scores)) < 2:
+    if (n := len(scores)) < 2 or (not np.ptp(scores) and scores[0] not in metric.bounds):  # A tie shows no spread.
         return None
     if n >= _MANY_GROUPS:
         low, high = np.quantile(scores, [0.05, 0.95], method="weibull")

@@ -41,6 +41,10 @@ _WORKS = {
     ),
 }
 _STACKS = {
+    "shrunk": (
+        "a weighted mean, in which each had its own temperature and the weights lay halfway between those of forward "
+        "selection (Caruana et al. 2004) and equal ones"
+    ),
     "greedy": "a weighted mean, chosen by forward selection (Caruana et al. 2004)",
     "average": "their mean",
 }

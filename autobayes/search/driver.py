@@ -106,7 +106,7 @@ def search(
         episodes = adapting * max(1, split.n_blocks / FOLDS)
         end = settings.budget - stacking - episodes - lags - saving - importance * (data.schema.modality == "table")
         if not earlier:
-            end = max(end, min(ledger.elapsed + _LEAST_TRAINING_SECONDS, settings.budget))
+            end = max(end, min(ledger.elapsed + _LEAST_TRAINING_SECONDS, end + _LEAST_CLOSING_SECONDS))
         run = SearchContext(settings, rows, split, ledger, executor, stop, end, cache)
         study = Study.of(ledger, owners(data, settings.split))
         run = replace(run, owed=partial(study.owed, run))

@@ -11,8 +11,12 @@ from autobayes.store.records import Trial
 class Portfolio:
     """Entries are of one kind if they fit the same model to the same front ends. The first does the shared work."""
 
-    def __init__(self, points: Sequence[Point]) -> None:
+    def __init__(self, points: Sequence[Point], earlier: Sequence[Trial] = ()) -> None:
+        """Each `earlier` trial stands for the first entry whose settings it has."""
         self._points = list(points)
+        for settings in ({"graph": trial.graph} | trial.settings for trial in earlier):
+            if tried := next((point for point in self._points if point.items() <= settings.items()), None):
+                self._points.remove(tried)
         self._under_way: set[str] = set()
         self._done: set[str] = set()
         self._too_slow: set[str] = set()

@@ -120,7 +120,15 @@ class ResolvedSpace:
         holds["gaps"] = bool(self.profile.gaps)
         holds["time_to_tune"] = backbone is not None and backbone.can_tune and not self.adaptive
         holds |= {name: self.profile.task.is_kind_of(name) for name in conditions - _CONDITIONS}
-        return point if all(map(holds.get, conditions)) else None
+        return point if all(map(holds.get, conditions)) and not self._needs_another_learner(point) else None
+
+    def _needs_another_learner(self, point: Point) -> bool:
+        """Where its learner is ruled out, an entry goes to the default one, unless it was written for the first."""
+        if (name := point.get("learner")) is None or name in self.values("learner"):
+            return False
+        return not LEARNERS.get(str(name)).suits(self.profile) or any(
+            key.startswith(f"learner.{name}.") for key in point
+        )
 
     def _keep(self, name: str, suits: Callable[[str], bool]) -> None:
         self.open[name] = Choice(

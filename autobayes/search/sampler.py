@@ -49,12 +49,11 @@ class Sampler:
         self._progress_loss = float("inf")
         tried = [trial for trial in earlier if trial.status != "failed"]  # What failed may work on a second go.
         again = [trial for trial in tried if trial.deserves_retry(budget)]
-        opened = len({str(trial.settings) for trial in tried if self.is_searched(trial)})
         self._first = chain(
             [self._plain, *resolved.own],
             (trial.settings | {"graph": trial.settings.get("graph", trial.graph)} for trial in again),
         )
-        self._portfolio = Portfolio(resolved.portfolio[max(0, opened - 1) :])
+        self._portfolio = Portfolio(resolved.portfolio, tried[1:])
         for trial in tried:
             if not trial.deserves_retry(budget):
                 self._is_new(Recipe.model_validate(trial.recipe))

@@ -18,10 +18,19 @@ _MOST_SECONDS = 40
 """Of an order. Later time is better spent on the slow members and on tuning."""
 
 
-def line(entry, traits):
-    conditions = [*traits, *["gaps"] * ("gaps" in entry.get("when", ()))]
-    fields = {"when": conditions} | {name: value for name, value in entry.items() if name != "when"}
+def line(entry, traits, replays):
+    """Without the settings that its trials had no use for."""
+    used = {name for replay in replays if str(entry) in replay.trials for name in replay.trials[str(entry)].settings}
+    fields = {"when": list(traits)} | {
+        name: value for name, value in entry.items() if name in {"graph", *used} or isinstance(value, dict)
+    }
     return "  - " + yaml.safe_dump(fields, default_flow_style=True, sort_keys=False, width=1000)
+
+
+def is_given(candidate, traits, by_hand):
+    """Whether the portfolio has it before the learned part, for data with these traits."""
+    applying = (entry for entry in by_hand if set(np.atleast_1d(entry["when"])) <= {*traits, "gaps"})
+    return any(entry | {"when": ()} == candidate | {"when": ()} for entry in applying)
 
 
 def check(name, replay, others, given):
@@ -42,16 +51,18 @@ def main():
     arguments = parser.parse_args()
     arguments.home.mkdir(parents=True, exist_ok=True)
     head, _, rest = SPACE.read_text().partition(BEGIN)
-    by_hand, kinds, lines, checks = list(map(str, yaml.safe_load(head)["portfolio"])), {}, [], {}
+    by_hand, kinds, lines, checks = yaml.safe_load(head)["portfolio"], {}, [], {}
     for name in (name for name in (*SETS, *OF_GROUPS, *OF_NUMBERS) if name not in OUT_OF_SIGHT):
         results = collected(name, arguments.home)
         kinds.setdefault((results.modality, results.objective.task.name()), {})[name] = Replay(results)
     for traits, replays in kinds.items():
         every = list(replays.values())
-        given = [key for key in ("{}", *by_hand) if key in every[0].places]
+        given = ["{}", *(key for key in ENTRIES if is_given(ENTRIES[key], traits, by_hand))]
         order = ordered(every, given)
         spent = np.cumsum([np.mean([r.seconds(key, order[:i]) for r in every]) for i, key in enumerate(order)])
-        lines += [line(ENTRIES[key], traits) for key in order[len(given) : np.searchsorted(spent, _MOST_SECONDS)]]
+        lines += [
+            line(ENTRIES[key], traits, every) for key in order[len(given) : np.searchsorted(spent, _MOST_SECONDS)]
+        ]
         for name, replay in replays.items() if arguments.check else ():
             checks[name] = check(name, replay, [other for other in every if other is not replay], given)
     SPACE.write_text(head + BEGIN + "".join(lines) + END + rest.partition(END)[2])

@@ -73,6 +73,9 @@ def ordered(replays, given):
     def seconds(key):
         return np.mean([replay.seconds(key, order) for replay in replays])
 
+    for key in given[1:]:
+        spent[_is_graph(key)] += seconds(key)
+
     def worth(key):
         gains = [np.mean([r.log_loss(part) - r.log_loss([*part, key]) for part in parts]) for r in replays]
         return (np.clip(gains, 0, None).mean() + _LEAST_GAIN) / (seconds(key) + _LEAST_SECONDS)

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -19,12 +19,15 @@ _HIGHEST_THRESHOLD, _SOFTNESS = 1.6, 0.4
 """In multiples of a response's mean size."""
 _MOST_POSITIONS = 512
 
+type Padding = Literal["zeros", "mean", "none"]
+
 
 class Bank(NamedTuple):
     """Kernels that share a dilation."""
 
     dilation: int
-    padded: bool
+    padding: Padding
+    """Zeros let a kernel see the signal's level. The others see only its changes, however large its offset."""
     mixes: NDArray[np.float32]
     """(mixes, channels): each is one channel, or the sum of two."""
     taps: NDArray[np.float32]
@@ -38,7 +41,9 @@ class Bank(NamedTuple):
     def responses(self, x: Tensor) -> Tensor:
         """(kernels, rows, positions)."""
         reach, mixed = TAPS // 2 * self.dilation, (x.new_tensor(self.mixes) @ x).transpose(0, 1)
-        mixed = functional.pad(mixed, (reach, reach)) if self.padded else mixed
+        if self.padding == "mean":
+            mixed = (changes := mixed - mixed[..., :1]) - changes.mean(-1, keepdim=True)
+        mixed = mixed if self.padding == "none" else functional.pad(mixed, (reach, reach))
         end, stride = mixed.shape[-1] - 2 * reach, self.stride(x.shape[-1])
         windows = torch.stack([mixed[..., i : i + end : stride] for i in range(0, 2 * reach + 1, self.dilation)], 1)
         # Taking off the middle sample changes nothing but the rounding, which a flat channel would otherwise amplify.
@@ -61,8 +66,10 @@ def banks(channels: int, length: int, features: int, taps: str) -> list[Bank]:
             weights = (weights.argsort() < TAPS // 3).astype(float)
         weights -= weights.mean(-1, keepdims=True)
         above, below = rng.uniform(0, _HIGHEST_THRESHOLD, 2).tolist()
-        padded = bool(i % 2 or 2 * (TAPS - 1) * dilation > length)
-        found.append(Bank(int(dilation), padded, mixes.astype(np.float32), weights.astype(np.float32), (above, -below)))
+        padding: Padding = "zeros" if i % 2 else "mean" if 2 * (TAPS - 1) * dilation > length else "none"
+        found.append(
+            Bank(int(dilation), padding, mixes.astype(np.float32), weights.astype(np.float32), (above, -below))
+        )
     return found
 
 

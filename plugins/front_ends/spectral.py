@@ -50,7 +50,15 @@ class Covariance(FrontEnd):
         else:
             bands = [centred]
         covariances = (shrunk(band @ band.mT / band.shape[-1], self.options["shrinkage"]) for band in bands)
-        return torch.cat([upper_triangle(logarithm(covariance)) for covariance in covariances], 1)
+        return torch.cat(
+            [upper_triangle(_without_rounding(logarithm(covariance), covariance)) for covariance in covariances], 1
+        )
+
+
+def _without_rounding(logs: Tensor, covariances: Tensor) -> Tensor:
+    """A flat channel is unrelated to the others. What rounding leaves there would be scaled up into a feature."""
+    is_related = (covariances != 0).sum(2, keepdim=True) > 1
+    return logs * ((is_related & is_related.mT) | (torch.eye(logs.shape[1], device=logs.device) > 0))
 
 
 class Spectrogram(FrontEnd):

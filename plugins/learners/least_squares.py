@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import torch
@@ -58,7 +59,7 @@ class LeastSquares(MemberLearner):
 
     @classmethod
     def suits(cls, profile: DataProfile) -> bool:
-        return (profile.modality != "table" or profile.shapes.row[0] <= _WIDEST) and not profile.shapes.parts
+        return profile.modality != "table" or profile.shapes.row[0] <= _WIDEST
 
     def load(self, state: State) -> Member:
         return _Line(state, self.task.head)
@@ -68,23 +69,21 @@ class LeastSquares(MemberLearner):
         if self.width > _WIDEST:
             raise GivenUp(f"it takes at most {_WIDEST:,} features")
         pools, pace = [pool[rows.labelled[pool]] for pool in pools], fitting.pace()
-        draws = np.stack([np.bincount(pool, minlength=len(rows.label)) for pool in pools])
-        trained, signature = np.flatnonzero(draws.any(0)), 2 ** np.arange(len(pools)) @ (draws > 0)
-        blocks = [trained[places] for places in places_by(signature[trained])]
-        share = min(_MOST_ROWS, _MOST_PRODUCTS // self.width**2) / draws.max(0).sum()
-        moments, work = [], np.cumsum([0, *(share * len(block) for block in blocks), *[self.width] * len(pools)])
+        blocks, is_used = _blocks(pools)
+        share = min(1, min(_MOST_ROWS, _MOST_PRODUCTS // self.width**2) / sum(map(len, blocks)))
+        blocks = [np.sort(sample_of(block, max(1, int(share * len(block))), 0)) for block in blocks]
+        work, moments = np.cumsum([0, *map(len, blocks), *[self.width] * len(pools)]), []
         for i, block in enumerate(blocks):
             pace(work[i] / work[-1])
-            drawn = block.repeat(draws.max(0)[block])
-            drawn = np.sort(sample_of(drawn, max(1, int(share * len(drawn))), 0))
-            key = "moments", hashlib.blake2b(drawn).digest()
-            moments.append((len(drawn), fitting.once(key, partial(self._moments, rows, drawn))))
-        state = State()
+            key = "moments", hashlib.blake2b(block.tobytes()).digest()
+            moments.append((len(block), fitting.once(key, partial(self._moments, rows, block))))
+        state, strata = State(), rows.stratum.cpu().numpy()
         for i, pool in enumerate(pools):
             pace(work[len(blocks) + i] / work[-1])
-            own = [each for each, block in zip(moments, blocks, strict=True) if draws[i, block[0]]]
-            sample = rows.take(sample_of(pool, _CALIBRATING_ROWS, fitting.seed + i))
-            state |= prefixed(i, self._solved(*_pooled(own), sample.cpu()))
+            some = sample_of(pool, _CALIBRATING_ROWS, fitting.seed + i)
+            rare = sample_of(pool[~np.isin(strata[pool], strata[some])], _CALIBRATING_ROWS, 0)
+            mean, covariance = _pooled(list(compress(moments, is_used[i])))
+            state |= prefixed(i, self._solved(mean, covariance, rows.take(np.r_[some, rare]).cpu()))
         return state
 
     def _moments(self, rows: Rows, places: NDArray[np.int64]) -> Tensor:
@@ -100,7 +99,8 @@ class LeastSquares(MemberLearner):
                 scatter[start:, start : start + _BLOCK].addmm_(z[:, start:].T, z[:, start : start + _BLOCK])
         scatter.addr_(total, total, alpha=-1 / len(places))
         spread = functional.pad(scaler.scale.reciprocal().nan_to_num(0, 0, 0), (0, head.node.width), value=1)
-        mean = functional.pad(scaler.mean, (0, head.node.width)) + spread * total / len(places)
+        level = scaler.mean.where(sample.x.isfinite().any(0), torch.nan)
+        mean = functional.pad(level, (0, head.node.width)) + spread * total / len(places)
         return torch.cat([mean[None], scatter * spread * spread[:, None]])
 
     def _solved(self, mean: Tensor, covariance: Tensor, sample: Batch) -> State:
@@ -118,11 +118,25 @@ class LeastSquares(MemberLearner):
         return prefixed("scaler", scaler.state_dict()) | prefixed("member", {"weight": weight @ slopes.T, "bias": bias})
 
 
+def _blocks(pools: Sequence[NDArray[np.int64]]) -> tuple[list[NDArray[np.int64]], NDArray[np.bool_]]:
+    """Rows that the same pools draw, and for each pool which of those blocks it has.
+
+    Folds from several deals would make many blocks, each with a large matrix. Each pool is then its own.
+    """
+    draws = np.stack([np.bincount(pool, minlength=max(map(np.max, pools)) + 1) for pool in pools])
+    trained, signature = np.flatnonzero(draws.any(0)), 2 ** np.arange(len(pools)) @ (draws > 0)
+    blocks = [trained[places] for places in places_by(signature[trained])]
+    if len(blocks) > len(pools) + 1:
+        return list(pools), np.eye(len(pools), dtype=bool)
+    return [block.repeat(draws[:, block].max(0)) for block in blocks], draws[:, [block[0] for block in blocks]] > 0
+
+
 def _pooled(blocks: Sequence[tuple[int, Tensor]]) -> tuple[Tensor, Tensor]:
-    """The mean and the covariance, from each block's count and moments."""
+    """The mean and the covariance, from each block's count and moments. A feature that a block lacks is NaN there."""
     means = torch.stack([moments[0] for _, moments in blocks])
-    shares = means.new_tensor([count for count, _ in blocks])
-    mean, scatter = shares @ means / shares.sum(), blocks[0][1][1:].clone()
+    counts, scatter = means.new_tensor([count for count, _ in blocks]), blocks[0][1][1:].clone()
     for _, moments in blocks[1:]:
         scatter += moments[1:]
-    return mean, scatter.addmm_((means - mean).T * shares, means - mean).div_(shares.sum())
+    mean = counts @ means.nan_to_num() / (counts @ means.isfinite().float()).clamp(min=1)
+    gaps = (means - mean).nan_to_num()
+    return mean, scatter.addmm_(gaps.T * counts, gaps).div_(counts.sum())

@@ -110,6 +110,13 @@ def test_a_fif_file_in_several_parts_is_read_once(tmp_path):
     assert len(parts) > 1 and len(read_file(tmp_path).recordings) == 1 and len(cut(tmp_path, epoch=(0, 1)).y) == 40
 
 
+def test_an_edf_file_that_is_cut_short_is_named(tmp_path):
+    recording().export(path := tmp_path / "a.edf")
+    assert not any("cut short" in note for note in cut(path, epoch=(0, 1)).notes)
+    path.write_bytes(path.read_bytes()[:30_000])
+    assert any("cut short: a.edf" in note for note in cut(path, epoch=(0, 1)).notes)
+
+
 def test_what_an_analysis_leaves_beside_its_recordings_is_skipped_with_a_note(tmp_path):
     recording().save(tmp_path / "a_raw.fif")
     mne.write_trans(tmp_path / "a-trans.fif", mne.Transform("head", "mri"))

@@ -60,6 +60,35 @@ def test_a_signal_model_with_every_front_end(tmp_path):
     np.testing.assert_allclose(answers(tmp_path / "m.onnx", new)[0], model.predict_proba(new), atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "portfolio",
+    [
+        [
+            {"front_end": "rocket", "front_end.rocket": {"features": 1024, "timing": True}, "learner": "least_squares"},
+            {"front_end": "quantiles", "second_front_end": "spectrogram", "solver": "logistic"},
+            {"encoder": "embedding"},
+        ],
+        [{"learner": "xdawn"}, {"encoder": "multiscale"}, {"learner": "filter_bank"}],
+    ],
+    ids=["features", "raw"],
+)
+def test_a_signal_model_with_each_fields_specialists(tmp_path, portfolio):
+    (x, y, s), (new, _, _) = recordings(groups=2), recordings(seed=1)
+    x, new = x[..., :32], new[..., :32].copy()
+    new[0, 1, 3], new[1, 2] = np.nan, 0
+    model = fitted(tmp_path, x, y, s, portfolio)
+    assert len(model.summary_.members) == 4
+    model.export(tmp_path / "m.onnx", x)
+    np.testing.assert_allclose(answers(tmp_path / "m.onnx", new)[0], model.predict_proba(new), atol=1e-4)
+
+
+def test_a_channel_that_is_flat_in_training_adds_no_rounding_to_the_features(tmp_path):
+    x, y, s = recordings(groups=2)
+    x = np.insert(np.c_["1", x, x[:, :2] ** 2], 2, 1.5, axis=1)
+    model = fitted(tmp_path, x, y, s, [{"front_end": "covariance", "learner": "linear"}])
+    assert model.export(tmp_path / "m.onnx", x).largest_difference < 1e-4
+
+
 def test_an_image_model_takes_pixels_as_they_were_given(tmp_path):
     y = np.arange(80) % 2
     x = np.random.default_rng(0).integers(200, size=(80, 12, 10, 3), dtype=np.uint8)

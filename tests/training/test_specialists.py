@@ -1,5 +1,6 @@
 """The members that stand for each field's best, against independent computations."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from autobayes_plugins.front_ends.rocket import Rocket, banks
 from autobayes_plugins.front_ends.spectral import Spectrogram
 from autobayes_plugins.front_ends.temporal import Quantiles
+from autobayes_plugins.learners.least_squares import _blocks
 from autobayes_plugins.learners.tangent import _tangent_vectors
 from autobayes_plugins.matrices import mean_of_stretches
 from hypothesis import given
@@ -42,7 +44,10 @@ def test_a_kernels_features_are_those_of_its_dilated_convolution(channels, lengt
     for bank, own in zip(banks(channels, length, 1024, taps), found, strict=True):
         mixed, kernel = bank.mixes[5] @ x[1].numpy(), np.zeros(8 * bank.dilation + 1)
         kernel[:: bank.dilation] = bank.taps[5, 2]
-        response = np.correlate(np.pad(mixed, 4 * bank.dilation * bank.padded), kernel)[:: bank.stride(length)]
+        padding = {"zeros": "constant", "mean": "mean"}.get(bank.padding)
+        response = np.correlate(np.pad(mixed, 4 * bank.dilation, padding) if padding else mixed, kernel)[
+            :: bank.stride(length)
+        ]
         relative = response / np.abs(response).mean()
         proportions = [relative.clip(at - 0.4, at + 0.4).mean() for at in bank.thresholds]
         expected = [np.log(np.abs(response).mean()), *proportions, np.log(np.linalg.norm(relative))]
@@ -96,6 +101,27 @@ def test_least_squares_pools_each_folds_ridge_regression_from_its_own_rows():
 
     changed = with_a_fold_changed(rows, split)
     torch.testing.assert_close(part(run_trial(changed, split, recipe, seed=0).weights.shipped, 0), part(state, 0))
+
+
+def test_least_squares_fills_a_column_that_one_group_lacks_with_the_others_mean():
+    x, y, s = people()
+    x[:, 0] += 140
+    x[s == 2, 0] = np.nan
+    rows, split, recipe = prepare(dataset(x, y, s=s), {"graph": "A", "learner": "least_squares"})
+    state = run_trial(rows, split, recipe, seed=0).weights.shipped
+    for fold in range(5):
+        assert state[f"{fold}.scaler.mean"][0] == pytest.approx(np.nanmean(x[split.fold != fold, 0]), abs=0.1)
+
+
+@given(st.integers(0, 99), st.booleans())
+def test_a_pool_is_the_sum_of_its_blocks(seed, is_one_deal):
+    rng = np.random.default_rng(seed)
+    draws, deals = rng.integers(3, size=200), rng.integers(4, size=(4, 200))
+    pools = [np.arange(200).repeat(draws * (deals[0 if is_one_deal else i] != i)) for i in range(4)]
+    blocks, is_used = _blocks(pools)
+    assert len(blocks) == 4
+    for pool, own in zip(pools, is_used, strict=True):
+        assert sorted(np.concatenate(list(itertools.compress(blocks, own)))) == pool.tolist()
 
 
 def test_a_further_penalty_reads_no_more_than_a_sample_of_the_rows(monkeypatch):

@@ -76,9 +76,10 @@ class OwnEstimator(OwnLearner):
         takes_any_shape = tags is None or tags.no_validation or tags.input_tags.three_d_array
         flat = type(first).__module__.startswith("sklearn.") and not takes_any_shape
         preprocessing = choices.preprocessing(choices.read_as(["table"]) if flat else choices.profile.modality)
+        columns = choices.profile.columns
         settings = EstimatorSettings(
             model=model,
-            columns=choices.profile.columns,
+            columns=columns and (*columns, *(f"{columns[i]} is missing" for i in preprocessing.gaps)),
             flat=flat,
             fills_gaps=tags is not None and tags.input_tags.allow_nan,
         )
