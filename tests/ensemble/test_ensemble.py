@@ -96,7 +96,7 @@ def test_calibration_undoes_overconfidence():
     logits = rng.normal(size=(6000, 3))
     y = (logits + rng.gumbel(size=logits.shape)).argmax(1)
     stack = cross_fit([special.softmax(2 * logits, 1)], y).best().stack
-    assert stack.calibration.temperature.item() == pytest.approx(2, rel=0.06)
+    assert (stack.calibration.temperature / stack.learner.sharpness).item() == pytest.approx(2, rel=0.06)
 
 
 @pytest.mark.parametrize("name", ["balanced_accuracy", "macro_f1"])

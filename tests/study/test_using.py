@@ -40,17 +40,17 @@ def test_predict_keeps_ids_as_they_are_written(run, cli, tmp_path):
 
 def test_a_threshold_moves_the_decisions_of_every_command(run, cli, tmp_path):
     (table := noisy(1)).to_csv(new := tmp_path / "new.csv", index=False)
-    at = json.loads(cli("heldout", run, "--sensitivity", 0.95, "--json", "--out", tmp_path / "h.csv").out)
+    at = json.loads(cli("heldout", run, "--sensitivity", 0.975, "--json", "--out", tmp_path / "h.csv").out)
     held = pd.read_csv(tmp_path / "h.csv")
     assert ((held.p_yes >= at["threshold"]) == (held.prediction == "yes")).all() and at["threshold"] < 0.5
-    assert 0.95 <= at["sensitivity"] == metrics.recall_score(held.truth, held.prediction, pos_label="yes") < 0.98
-    for option in (["--threshold", at["threshold"]], ["--sensitivity", 0.95]):
+    assert 0.975 <= at["sensitivity"] == metrics.recall_score(held.truth, held.prediction, pos_label="yes") < 0.995
+    for option in (["--threshold", at["threshold"]], ["--sensitivity", 0.975]):
         answers = pd.read_csv(io.StringIO(cli("predict", run, new, *option).out))
         assert ((answers.p_yes >= at["threshold"]) == (answers.prediction == "yes")).all()
         assert (answers.confidence == answers.p_yes.where(answers.prediction == "yes", answers.p_no)).all()
         found = json.loads(cli("evaluate", run, new, *option, "--json").out)
         assert found["specificity"] == metrics.recall_score(table.state, answers.prediction, pos_label="no")
-    autobayes.load(run).with_threshold(sensitivity=0.95).save(tmp_path / "moved")
+    autobayes.load(run).with_threshold(sensitivity=0.975).save(tmp_path / "moved")
     model = autobayes.load(tmp_path / "moved")
     assert model.estimate_.sensitivity == at["sensitivity"] and (model.predict(table) == answers.prediction).all()
     assert "not both" in cli("predict", run, new, "--threshold", 0.5, "--sensitivity", 0.5).err
