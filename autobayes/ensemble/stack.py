@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from autobayes.parsing.labels import Codes
 from autobayes.plugin import Plugin
 from autobayes.registry import Registry
-from autobayes.tasks.metric import Labels
+from autobayes.tasks.metric import Labels, Metric
 from autobayes.tasks.objective import Objective
 from autobayes.tasks.task import Task
 
@@ -24,6 +24,8 @@ class MetaLearner(Plugin, nn.Module, ABC):
     tasks: ClassVar[tuple[str, ...] | None] = ("classification",)
     task: Task
     """Set before `fit` or `forward` is called."""
+    metric: Metric | None = None
+    """What the search aims at. It is set before `fit`."""
 
     def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
         super().__init__(**options)
@@ -55,7 +57,7 @@ class Stack(nn.Module):
         self.learner.task, self.calibration = task, task.calibration_type(task.head.width)
 
     def fit(self, predictions: Tensor, y: Labels, unit: Codes, objective: Objective) -> None:
-        admitted = self.calibration.admitted(predictions)
+        admitted, self.learner.metric = self.calibration.admitted(predictions), objective.metric
         self.learner.fit(admitted, torch.from_numpy(y))
         with torch.no_grad():
             self.eval().calibration.fit(self.learner(admitted), y, unit, objective)

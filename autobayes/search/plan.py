@@ -47,7 +47,8 @@ def make_plan(
     space = space if settings.latents is None else space.model_copy(update={"latents": settings.latents})
     metric, own = Objective.of(data.task, settings.metric).metric, own_models(members, data.task, data.schema.rate)
     meta_learners, notes = _meta_learners(space, data.task)
-    meta_learners.sort(key=lambda name: name != data.task.meta_learner)
+    usual_stack = "average" if data.has_shared_label else data.task.meta_learner  # Few labels cannot tune weights.
+    meta_learners.sort(key=lambda name: name != usual_stack)
     strategy = choose_strategy(data, settings)
     split = strategy.split(data, settings)
     if earlier and "folds" not in earlier:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from autobayes import MetaLearner
+from autobayes.tasks.classification.probabilities import as_class_metric
 
 _MOST_AVERAGED, _SHRUNK_TOWARDS = 8, 6
 _ROUNDS = 16
@@ -79,6 +80,11 @@ class Shrunk(Average):
         self.register_buffer("sharpness", torch.ones(n_members, 1))
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
+        if not (self.metric and as_class_metric(self.metric).ranks):
+            self._fit_temperatures(posteriors, labels)
+        self.shares.copy_(shrunk_shares(self._error_products(self._tempered(posteriors), labels)))
+
+    def _fit_temperatures(self, posteriors: Tensor, labels: Tensor) -> None:
         some = slice(_TEMPERED_CELLS // self.n_classes)
         logs, truth = (
             posteriors[some].log().permute(2, 1, 0).contiguous(),
@@ -86,7 +92,6 @@ class Shrunk(Average):
         )
         errors = torch.stack([((each * logs).softmax(0) - truth).square().sum((0, 2)) for each in _SHARPNESSES])
         self.sharpness[:, 0] = torch.tensor(_SHARPNESSES)[errors.argmin(0)]
-        self.shares.copy_(shrunk_shares(self._error_products(self._tempered(posteriors), labels)))
 
     def _tempered(self, posteriors: Tensor) -> Tensor:
         powers = (posteriors.log() * self.sharpness).exp()

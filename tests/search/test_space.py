@@ -32,7 +32,11 @@ def proposals(domain, count, loss=lambda candidate: 1.0):
     sampler, found = Sampler(domain, seed=0), []
     while len(found) < count and (candidate := sampler.propose()):
         rest = {"stage": "full", "status": "finished", "baseline": False, "seed": 0, "seconds": 0, "elapsed": 0}
-        described = {"graph": candidate.graph, "settings": candidate.point, "recipe": {}}
+        described = {
+            "graph": candidate.graph,
+            "settings": candidate.point,
+            "recipe": candidate.recipe.model_dump(mode="json"),
+        }
         sampler.observe(Trial(id=len(found), block_losses=[loss(candidate)], **described, **rest))
         found.append(candidate)
     return found
