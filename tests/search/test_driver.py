@@ -54,7 +54,7 @@ def test_labels_that_only_follow_the_subject_score_at_chance(run):
 def test_hundreds_of_trials_on_noise_estimate_chance_and_the_folder_stays_bounded(run, tmp_path):
     (space := tmp_path / "short.yaml").write_text("settings: {length: 0.02, replicas: 1, width: 8, batch_size: 16}")
     rng = np.random.default_rng(0)
-    data = dataset(rng.normal(size=(600, 4)), rng.integers(2, size=600), s=np.arange(600) % 20)
+    data = dataset(rng.normal(size=(1200, 4)), rng.integers(2, size=1200), s=np.arange(1200) % 20)
     predictor, trials = run(data, trials=200, space=str(space))
     assert [trial.status for trial in trials] == ["finished"] * 200
     assert predictor.manifest.summary.estimate.accuracy == pytest.approx(0.5, abs=0.045)
