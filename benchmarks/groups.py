@@ -9,30 +9,29 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from benchmarks import protocol
 from benchmarks.ours import searched
-from benchmarks.protocol import FOLDS, load, markdown, test_rows
+from benchmarks.protocol import FOLDS, OF_GROUPS, OF_NUMBERS, load, markdown, test_rows
 
-# Given, and not measured here: the best peer row-wise, 0.3.0 with all rows, and the best peer with 1 and 5 shots.
+# Given, and not measured here: 0.3.0 with all rows, and the best peer with 1 and 5 shots.
 REFERENCE = pd.DataFrame(
     {
-        "stress": (70.6, 91.2, 82.9, 89.5),
-        "vowel": (64.5, 88.3, 86.1, 92.9),
-        "gas_drift": (92.3, 92.7, 96.7, 96.9),
-        "watch": (88.4, 94.7, 86.0, 86.7),
-        "ninapro": (38.2, 60.8, 49.5, 59.1),
-        "mi": (80.4, 79.7, None, None),
-        "hapt": (97.0, 97.4, 93.9, 94.6),
-        "sleep_watch": (73.4, 73.1, 70.5, 70.5),
-        "mitbih_beats": (93.7, 93.1, 87.8, 88.4),
-        "heart_hospitals": (76.9, 76.4, None, None),
-        "prenatal_care": (70.6, 71.6, None, None),
-        "hillenbrand_vowels": (94.0, 95.0, None, None),
+        "stress": (91.2, 82.9, 89.5),
+        "vowel": (88.3, 86.1, 92.9),
+        "gas_drift": (92.7, 96.7, 96.9),
+        "watch": (94.7, 86.0, 86.7),
+        "ninapro": (60.8, 49.5, 59.1),
+        "mi": (79.7, None, None),
+        "hapt": (97.4, 93.9, 94.6),
+        "sleep_watch": (73.1, 70.5, 70.5),
+        "mitbih_beats": (93.1, 87.8, 88.4),
+        "heart_hospitals": (76.4, None, None),
+        "prenatal_care": (71.6, None, None),
+        "hillenbrand_vowels": (95.0, None, None),
     },
-    index=["peer", "0.3.0", "1-shot", "5-shot"],
-).T
+    index=["0.3.0", "1-shot", "5-shot"],
+).T.assign(peer=pd.Series(protocol.REFERENCE))
 ORDERED = ("stress", "ninapro", "hapt", "sleep_watch")
-NUMBERS = ("parkinsons_updrs", "london_exam", "radon", "battery_rul")
-ONE_LABEL = ("parkinsons_voice", "musk2", "anuran_calls")
 SPACES = {
     "graphs": "{}",
     "standardising": "{graphs: [A], group_graphs: ['style>X (moments)'], "
@@ -69,7 +68,7 @@ def number_scenarios(y, rng):
 
 def group_results(model, name, x, y, rng):
     """Each scenario, beside the row-wise score on the same rows of this one group. A number has its squared error."""
-    is_number, plain = name in NUMBERS, model.predict(x)
+    is_number, plain = name in OF_NUMBERS, model.predict(x)
 
     def result(scenario, answers, rows=slice(None), **more):
         scores = [np.mean((p - y[rows]) ** 2 if is_number else p == y[rows]) for p in (answers, plain[rows])]
@@ -80,7 +79,7 @@ def group_results(model, name, x, y, rng):
             start, adapted = time.perf_counter(), model.adapt(x[support], y[support] if labelled else None)
             more = {"seconds": time.perf_counter() - start}
             if is_number:
-                low, high = adapted.predict_interval(x[rows]).T
+                low, high = adapted.predict_interval(x[rows]).T.assign(peer=pd.Series(protocol.REFERENCE))
                 more["coverage"] = np.mean((low <= y[rows]) & (y[rows] <= high))
             yield result(scenario, adapted.predict(x[rows]), rows, **more)
     if model.predictor_.manifest.inputs.time:
@@ -92,7 +91,7 @@ def group_results(model, name, x, y, rng):
 
 
 def tested(model, name, x, y, s):
-    if name in ONE_LABEL:
+    if name in OF_GROUPS:
         decided = model.predict_groups(x, s)
         right = [
             y[s == group][0] == answer for group, answer in zip(decided["group"], decided["prediction"], strict=True)
@@ -107,8 +106,10 @@ def run(system, name, fold, scratch):
     test, position = test_rows(s, fold), pd.Series(s).groupby(s).cumcount().to_numpy()
     np.savez(scratch / "train.npz", x=x[~test], y=y[~test], s=s[~test], t=position[~test])
     (scratch / "space.yaml").write_text(SPACES[system])
-    options = ["--budget", 20] if name in ONE_LABEL else ["--budget", 30, "--adapt"]
-    options += ["--time", "t"] * (name in ORDERED and system == "graphs") + ["--task", "regression"] * (name in NUMBERS)
+    options = ["--budget", 20] if name in OF_GROUPS else ["--budget", 30, "--adapt"]
+    options += ["--time", "t"] * (name in ORDERED and system == "graphs") + ["--task", "regression"] * (
+        name in OF_NUMBERS
+    )
     model, seconds = searched(
         scratch / "run", scratch / "train.npz", "--nuisance", "s", "--space", scratch / "space.yaml", *options
     )
@@ -123,11 +124,11 @@ def ratio(scores, references):
 
 def publish(results):
     for system, own in results.groupby("system"):
-        for names in (REFERENCE.index, ONE_LABEL, NUMBERS):
+        for names in (REFERENCE.index, OF_GROUPS, OF_NUMBERS):
             if (some := own[own["set"].isin(names)]).empty:
                 continue
             by = [some["set"], some["scenario"]]
-            if names is NUMBERS:
+            if names is OF_NUMBERS:
                 means = some[["score", "rowwise", "coverage"]].mul(some["rows"], axis=0).groupby(by).sum()
                 means = means.div(some["rows"].groupby(by).sum(), axis=0)
                 print(means.assign(score=means["score"] ** 0.5, rowwise=means["rowwise"] ** 0.5).round(3), end="\n\n")
@@ -159,7 +160,7 @@ def publish(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--systems", nargs="*", choices=SPACES, default=["graphs"])
-    parser.add_argument("--sets", nargs="+", default=[*REFERENCE.index, *ONE_LABEL, *NUMBERS])
+    parser.add_argument("--sets", nargs="+", default=[*REFERENCE.index, *OF_GROUPS, *OF_NUMBERS])
     parser.add_argument("--folds", type=int, nargs="+", default=FOLDS)
     parser.add_argument("--log", type=Path, default=Path("runs/benchmarks/groups.jsonl"))
     arguments = parser.parse_args()

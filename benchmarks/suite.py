@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from benchmarks.ours import SPACES, run_ours
 from benchmarks.peers.harness import PLAIN, reads, run_peer
-from benchmarks.protocol import FOLDS, SETS
+from benchmarks.protocol import FOLDS, SETS, load
 from benchmarks.tables import publish
 
 SYSTEMS = (*SPACES, "autogluon", "flaml", *PLAIN)
@@ -30,8 +30,13 @@ class Cell(NamedTuple):
 def cells(arguments):
     modes = [mode == "adapted" for mode in arguments.modes]
     grid = (arguments.systems, modes, arguments.budgets, arguments.sets, arguments.folds, arguments.seeds)
+    groups = {name: len(set(load(name)[2])) for name in arguments.sets}
     for cell in itertools.starmap(Cell, itertools.product(*grid)):
-        if reads(cell.system, cell.set) and not (cell.system == "only_a" and cell.adapted):
+        if (
+            cell.fold < groups[cell.set]
+            and reads(cell.system, cell.set)
+            and not (cell.system == "only_a" and cell.adapted)
+        ):
             yield cell._replace(budget=0) if cell.system in PLAIN else cell
 
 

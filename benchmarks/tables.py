@@ -5,7 +5,7 @@ import pandas as pd
 
 from autobayes.figures import encoded, figure
 from benchmarks.peers.harness import PLAIN
-from benchmarks.protocol import REFERENCE, markdown
+from benchmarks.protocol import OUT_OF_SIGHT, REFERENCE, markdown
 
 NAMES = {"only_a": "autobayes, model A only", "autogluon": "AutoGluon", "flaml": "FLAML", "pyriemann": "pyRiemann"}
 _HALF = "autobayes (half of an --adapt search)"
@@ -24,7 +24,8 @@ def _name(system, budget):
 def _by_set(runs, column="accuracy", keys=KEYS):
     """Only where a set has all the folds that any system has."""
     cells = runs.groupby([*keys, "set"])
-    means = 100 * cells[column].mean()[cells["fold"].nunique() == runs["fold"].nunique()]
+    folds = cells["fold"].nunique()
+    means = 100 * cells[column].mean()[folds == folds.groupby("set").transform("max")]
     return means.unstack().reindex(
         columns=list(dict.fromkeys([*(s for s in REFERENCE if s in set(runs["set"])), *runs["set"]]))
     )
@@ -69,9 +70,21 @@ def publish(results, folder):
             "## Adapted" if adapted else "## Row-wise",
             markdown(headings, lines + [reference] * (not adapted)),
         ]
-    sections += _against_standardised(accuracy) + _ours(runs)
+    sections += _out_of_sight(accuracy[known]) + _against_standardised(accuracy) + _ours(runs)
     (folder / "results.md").write_text("\n\n".join(sections) + "\n")
     (folder / "accuracy_against_time.svg").write_bytes(encoded(_plot(table), "svg"))
+
+
+def _out_of_sight(accuracy):
+    hidden, reference = accuracy.columns.isin(OUT_OF_SIGHT), pd.Series(REFERENCE)[accuracy.columns]
+    ratios = pd.concat(
+        [error_ratio(accuracy.loc[:, own], reference[own]) for own in (hidden, ~hidden)], axis=1
+    ).dropna()
+    return [
+        f"At {budget} s, the error ratio is {own:.2f} on the sets kept out of sight, and {rest:.2f} on the rest."
+        for (adapted, system, budget), (own, rest) in ratios.iterrows()
+        if system == "autobayes" and not adapted
+    ]
 
 
 def _against_standardised(accuracy):
@@ -150,8 +163,7 @@ def _plot(table):
                 color=colour,
                 fontsize=8,
             )
-        ax.plot(60, 1, "ks")
-        ax.annotate("reference, row-wise", (60, 1), (0, 7), textcoords="offset points", ha="center", fontsize=8)
+        ax.annotate("each set's best peer", (80, 1), (0, 4), textcoords="offset points", ha="center", fontsize=8)
         ax.axhline(1, color="grey", linestyle=":", linewidth=1)
         ax.set(xscale="log", xlim=(0.5, 200), xlabel="Seconds on two cores", title="Adapted" if adapted else "Row-wise")
         ax.xaxis.set_major_formatter("{x:g}")
