@@ -16,7 +16,7 @@ from autobayes.learners.choices import DataProfile, named
 from autobayes.learners.learner import LEARNERS
 from autobayes.learners.own.members import OwnModel
 from autobayes.nets.encoders import ENCODERS
-from autobayes.plugin import Choice, Hyperparameter, Value
+from autobayes.plugin import Choice, Hyperparameter, Plugin, Value
 from autobayes.search.hyperparameters import (
     Point,
     checked,
@@ -137,8 +137,7 @@ class ResolvedSpace:
 
     def _suit_to_data(self) -> None:
         modality, row, task = self.profile.modality, self.profile.shapes.row, self.profile.task
-        kinds = plugin_kinds()
-        for name, plugins in (kinds | {"second_front_end": kinds["front_end"]}).items():
+        for name, plugins in _choices_of_plugins().items():
             if name in self.open:
                 self._keep(name, {value for value, plugin in plugins.items() if plugin.serves(type(task))}.__contains__)
         for name in ("front_end", "second_front_end"):
@@ -190,8 +189,12 @@ class ResolvedSpace:
             )
 
     def _keep_back(self) -> None:
-        for kind, plugins in plugin_kinds().items():
+        for kind, plugins in _choices_of_plugins().items():
             for name in (name for name, plugin in plugins.items() if plugin.on_request):
                 setting, value = (f"{kind}.{name}", True) if kind == "augmentation" else (kind, name)
                 if setting not in self.limits and isinstance(choice := self.open[setting], Choice):
                     self.open[setting] = Choice(*(other for other in choice.values if other != value))
+
+
+def _choices_of_plugins() -> dict[str, Mapping[str, type[Plugin]]]:
+    return (kinds := plugin_kinds()) | {"second_front_end": kinds["front_end"]}

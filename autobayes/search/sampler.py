@@ -78,7 +78,7 @@ class Sampler:
         self._portfolio.observe(trial)
         if trial.status != "finished" or trial.starved:
             return
-        if self._compiles_graphs(trial) and (self.best is None or trial.loss < self.best.loss):
+        if self._is_worth_repeating(trial) and (self.best is None or trial.loss < self.best.loss):
             self.best = trial
         if trial.loss < _PROGRESS * self._progress_loss:
             self._progress_loss, self._last_progress = trial.loss, self._observed
@@ -89,9 +89,13 @@ class Sampler:
         """A user's own model runs once, as it is."""
         return not any(point["learner"] == trial.settings["learner"] for point in self.resolved.own)
 
-    def _compiles_graphs(self, trial: Trial) -> bool:
+    def _is_worth_repeating(self, trial: Trial) -> bool:
+        """On other graphs. A network that learns from raw rows is slow, so it must also lead the other learners."""
         name = str(trial.settings["learner"])
-        return name in self.resolved.values("learner") and LEARNERS.get(name).compiles_graphs
+        if name not in self.resolved.values("learner") or not LEARNERS.get(name).compiles_graphs:
+            return False
+        is_slow = Recipe.model_validate(trial.recipe).build(self.resolved.profile.task).learns_features
+        return not is_slow or all(trial.loss < other.loss for other in self._history)
 
     def _informed_study(self) -> optuna.Study:
         """TPE slows with every trial that it knows, so a long search keeps only the best and the latest."""
