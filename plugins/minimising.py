@@ -17,6 +17,11 @@ def minimiser(loss: Callable[[Tensor], Tensor], shape: tuple[int, ...], steps: i
         value = loss(at := torch.from_numpy(flat).float().requires_grad_().view(shape))
         return value.item(), torch.autograd.grad(value, at)[0].double().numpy().ravel()
 
-    stop = {"maxiter": steps, "ftol": 1e-6, "gtol": 1e-4}
-    found = minimize(value_and_gradient, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options=stop)
+    found = minimize(
+        value_and_gradient,
+        np.zeros(shape).ravel(),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": steps, "ftol": 1e-6, "gtol": 1e-4},
+    )
     return torch.from_numpy(found.x).float().view(shape)

@@ -1,6 +1,6 @@
 """Weighted means of the members' predictions."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -34,7 +34,7 @@ class Average(MetaLearner):
     """The plain mean of the members that go best together: half of them, and eight at most."""
 
     priority = 3
-    tasks = None
+    tasks: ClassVar[tuple[str, ...] | None] = None
     shares: Tensor
 
     def __init__(self, n_members: int, n_classes: int, **options: Any) -> None:
