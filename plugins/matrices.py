@@ -29,9 +29,9 @@ def matrix_function(covariance: Tensor, function: Callable[[Tensor], Tensor]) ->
 
 
 def upper_triangle(matrices: Tensor) -> Tensor:
-    """(rows, n, n) to (rows, n (n + 1) / 2)."""
+    """(..., n, n) to (..., n (n + 1) / 2)."""
     places = np.flatnonzero(np.tri(matrices.shape[-1]).T)
-    return matrices.flatten(1).index_select(1, torch.tensor(places, device=matrices.device))
+    return matrices.flatten(-2).index_select(-1, torch.tensor(places, device=matrices.device))
 
 
 def logarithm(covariance: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ def logarithm(covariance: Tensor) -> Tensor:
 def _by_products(covariance: Tensor) -> Tensor:
     """ONNX has no eigenvalues. Repeated square roots, by Newton and Schulz, bring a matrix within reach of a series."""
     identity = torch.eye(covariance.shape[-1], dtype=torch.float64)
-    trace = (covariance * identity).sum((1, 2), keepdim=True)
+    trace = (covariance * identity).sum((-2, -1), keepdim=True)
     root = covariance / trace
     for iterations in _ROOT_ITERATIONS:
         inverse = identity

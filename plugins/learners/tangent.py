@@ -1,6 +1,7 @@
 """Covariances of spatially filtered signals, read in the tangent space at their mean (Barachant et al. 2012)."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 import torch
@@ -47,12 +48,12 @@ class TangentSettings(Settings, frozen=True):
 class _TangentMember(ParametricMember):
     def __init__(self, state: State, learner: "_Tangent") -> None:
         super().__init__(state, learner.task.head)
-        self.learner = learner
+        self.learner, self.filters = learner, [part(state, i) for i in range(len(state["whitening"]))]
 
     def parameters(self, x: Tensor) -> Tensor:
-        views = [(view, part(self.state, i)) for i, view in enumerate(self.learner.views(x))]
-        vectors = [_tangent_vectors(self.learner.covariances(view, own), own["whitening"]) for view, own in views]
-        return functional.linear(torch.cat(vectors, 1), self.state["weight"], self.state["bias"])
+        covariances = self.learner.covariances(self.learner.views(x), self.filters)
+        vectors = _tangent_vectors(covariances, self.state["whitening"])
+        return functional.linear(vectors, self.state["weight"], self.state["bias"])
 
 
 class _Tangent(Learner):
@@ -76,21 +77,22 @@ class _Tangent(Learner):
     @abstractmethod
     def filtered(self, view: Tensor, filters: State) -> Tensor: ...
 
-    def covariances(self, view: Tensor, filters: State) -> Tensor:
-        signals = self.filtered(view, filters).double()
-        return shrunk(signals @ signals.mT, _SHRINKAGE) + 1e-9 * torch.eye(signals.shape[1])
+    def covariances(self, views: Sequence[Tensor], filters: Sequence[State]) -> Tensor:
+        """(rows, views, filters, filters)."""
+        each = (self.filtered(view, own).double() for view, own in zip(views, filters, strict=True))
+        scatter = torch.stack([signals @ signals.mT for signals in each], 1)
+        return shrunk(scatter, _SHRINKAGE) + 1e-9 * torch.eye(scatter.shape[-1])
 
     def fit(self, rows: Batch, fitting: Fitting) -> Member:
-        state, vectors = State(), []
-        for i, view in enumerate(self.views(rows.x)):
-            covariances = self.covariances(view, filters := self.filters(view, rows.label))
-            # The exponential of the mean logarithm is close to the Riemannian mean, and needs no iteration.
-            whitening = torch.linalg.matrix_exp(-logarithm(covariances).double().mean(0) / 2)
-            vectors.append(_tangent_vectors(covariances, whitening))
-            state |= prefixed(i, filters | {"whitening": whitening})
+        views = self.views(rows.x)
+        filters = [self.filters(view, rows.label) for view in views]
+        covariances = self.covariances(views, filters)
+        # The exponential of the mean logarithm is close to the Riemannian mean, and needs no iteration.
+        whitening = torch.linalg.matrix_exp(-logarithm(covariances).double().mean(0) / 2)
         solver = Discriminant(shrinkage=self.settings.shrinkage)
-        weight, bias = solver.solve(torch.cat(vectors, 1), rows.label, self.task.size)
-        return self.load(state | {"weight": weight, "bias": bias})
+        weight, bias = solver.solve(_tangent_vectors(covariances, whitening), rows.label, self.task.size)
+        state = {name: tensor for i, own in enumerate(filters) for name, tensor in prefixed(i, own).items()}
+        return self.load(state | {"whitening": whitening, "weight": weight, "bias": bias})
 
     def load(self, state: State) -> Member:
         return _TangentMember(state, self)
@@ -106,7 +108,7 @@ class _Tangent(Learner):
 
 def _tangent_vectors(covariances: Tensor, whitening: Tensor) -> Tensor:
     logs = logarithm(whitening @ covariances @ whitening)
-    return upper_triangle(logs * (2**0.5 - (2**0.5 - 1) * torch.eye(logs.shape[-1])))
+    return upper_triangle(logs * (2**0.5 - (2**0.5 - 1) * torch.eye(logs.shape[-1]))).flatten(1)
 
 
 class XDawn(_Tangent):
