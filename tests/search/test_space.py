@@ -136,7 +136,7 @@ def test_a_wrong_space_names_its_mistake(tmp_path, content, message):
         ({"encoder": ["forest", "dense"]}, "forest", {"forest", "network", "linear"}),
         ({"encoder": "kernel"}, "linear", {"linear"}),
         ({"encoder": "dense", "solver": "none"}, "network", {"network"}),
-        ({"solver": "discriminant"}, "linear", {"linear", "network", "forest", "boosting"}),
+        ({"solver": "discriminant"}, "linear", {"linear", "network", "forest", "boosting", "least_squares"}),
         ({"optimizer": "vogn"}, "network", {"network"}),
     ],
 )
