@@ -42,7 +42,15 @@ class Average(MetaLearner):
         self.register_buffer("shares", torch.zeros(n_members))
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
-        self.shares.copy_(_broad(self._error_products(posteriors, labels), _MOST_AVERAGED))
+        if self._aims_at_a_ranking:  # Squared error says little of one, but the members come in its order.
+            best = min(_MOST_AVERAGED, (self.n_members + 2) // 3)
+            self.shares[:best] = 1 / best
+        else:
+            self.shares.copy_(_broad(self._error_products(posteriors, labels), _MOST_AVERAGED))
+
+    @property
+    def _aims_at_a_ranking(self) -> bool:
+        return self.metric is not None and as_class_metric(self.metric).ranks
 
     def _error_products(self, posteriors: Tensor, labels: Tensor) -> Tensor:
         """The squared error of any mixture, for classes its Brier score, is a quadratic form in this small matrix."""
@@ -80,7 +88,7 @@ class Shrunk(Average):
         self.register_buffer("sharpness", torch.ones(n_members, 1))
 
     def fit(self, posteriors: Tensor, labels: Tensor) -> None:
-        if not (self.metric and as_class_metric(self.metric).ranks):
+        if not self._aims_at_a_ranking:
             self._fit_temperatures(posteriors, labels)
         self.shares.copy_(shrunk_shares(self._error_products(self._tempered(posteriors), labels)))
 
