@@ -1,36 +1,26 @@
-"""What the estimators of every task share."""
+"""The settings that the estimators of every task share, and their fitting, adapting and saving."""
 
 import copy
 import os
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from autobayes.data.building import Roles, build_dataset
 from autobayes.data.files import as_samples
 from autobayes.data.measurements import Modality
-from autobayes.data.samples import Samples
 from autobayes.data.source import Source
 from autobayes.ensemble.adapting import adapted_to, require_adaptable
-from autobayes.ensemble.applying import per_group, training_samples
 from autobayes.ensemble.predictor import Predictor
-from autobayes.ensemble.streaming import Stream
 from autobayes.errors import InputError
 from autobayes.estimators.inputs import name_of_values, nuisance_columns, target_rows, with_columns
-from autobayes.evaluation.results import Summary
-from autobayes.parsing.cells import find_column
-from autobayes.parsing.labels import LabelColumn, as_column
-from autobayes.report.text import summary_lines
+from autobayes.estimators.reporting import Reporting
 from autobayes.search.driver import search
 from autobayes.search.intake import Intake
 from autobayes.search.settings import SearchSettings, count_or_own
@@ -39,13 +29,9 @@ from autobayes.store.database import TrialStore
 from autobayes.store.folder import RunFolder
 from autobayes.store.outputs import Outputs
 from autobayes.store.records import ranked
-from autobayes.tasks.objective import Objective
-
-if TYPE_CHECKING:
-    from autobayes.export.exporting import Export
 
 
-class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
+class AutoBayesEstimator(Reporting):
     """Searches Bayesian graphs for a model that works on groups that it was not trained on.
 
     A subclass names its `task`. Without one, the labels decide, as on the command line.
@@ -82,8 +68,6 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
     """
 
     task: ClassVar[str | None] = None
-    predictor_: Predictor
-    summary_: Summary
     __metadata_request__fit = dict.fromkeys(
         ("nuisance", "time", "subjects", "X_target_unlabeled", "X_target_labeled", "y_target_labeled"), True
     )
@@ -235,110 +219,6 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
         self._identity, self._outputs = folder.identity(), Outputs(predictor.manifest.source, folder.path.resolve())
         self._files = folder.history()
 
-    def _samples(self, X: Any) -> Samples:
-        manifest = self.predictor_.manifest
-        return as_samples(X, [*manifest.targets(), *manifest.inputs.text_columns], manifest.inputs)
-
-    def predict_frame(self, X: Any) -> pd.DataFrame:
-        """What `autobayes predict` writes, which says where each row came from, such as its file and its onset."""
-        check_is_fitted(self)
-        predictor, samples = self.predictor_, self.predictor_.manifest.conformed(self._samples(X))
-        answers, scores = predictor.manifest.task.answers(predictor.predict(samples.x)), predictor.ood_scores(samples.x)
-        return pd.DataFrame(
-            answers | samples.index | {"ood_score": scores, "is_ood": scores > predictor.ood.own.threshold}
-        )
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        p, task = self._predictions(X), self.predictor_.manifest.task
-        return task.values(task.point(p))
-
-    def score(self, X: Any, y: Any) -> float:
-        """By the task's headline metric, with its sign turned if less is better."""
-        p, task = self._predictions(X), self.predictor_.manifest.task
-        labels, headline = task.encode(LabelColumn("y", as_column(self._labels(X, y), "y", len(p)))), Objective.of(task)
-        return headline.metric.sign * headline.score(labels, p)
-
-    def _predictions(self, X: Any) -> NDArray[np.float32]:
-        check_is_fitted(self)
-        return self.predictor_.predict(self._measurements(X))
-
-    def _labels(self, X: Any, y: Any) -> Any:
-        """As in `fit`, y may name a column of X."""
-        if not isinstance(y, str):
-            return y
-        return self.predictor_.manifest.conformed(self._samples(X), y).column(y)[1]
-
-    def ood_score(self, X: Any, detector: str | None = None) -> NDArray[np.float64]:
-        """Higher for a more unusual row. `detector` names another than the run's own, such as "react+knn"."""
-        check_is_fitted(self)
-        return self.predictor_.ood_scores(self._measurements(X), self.predictor_.ood.fitted(detector)).astype(
-            np.float64
-        )
-
-    def is_ood(self, X: Any, detector: str | None = None) -> NDArray[np.bool_]:
-        """Whether each row scores above the threshold that accepts 95% of the rows of held-out groups."""
-        return self.ood_score(X, detector) > self.predictor_.ood.fitted(detector).threshold
-
-    def _measurements(self, X: Any) -> Any:
-        manifest = self.predictor_.manifest
-        x, wanted = manifest.conformed(self._samples(X)).x, self.n_features_in_
-        if manifest.inputs.modality == "table" and isinstance(x, np.ndarray) and x.ndim == 2 and x.shape[1] != wanted:
-            raise InputError(
-                f"X has {x.shape[1]} features, but {type(self).__name__} is expecting {wanted} features as input."
-            )
-        return x
-
-    def predict_groups(self, X: Any, groups: Any) -> pd.DataFrame:
-        """One decision for each group, from all of its rows. `groups` is one value a row, or the name of a column."""
-        check_is_fitted(self)
-        samples, manifest = self._samples(X), self.predictor_.manifest
-        name = groups if isinstance(groups, str) else name_of_values(groups, "group", samples)
-        samples = manifest.conformed(with_columns(samples, {name: groups}), name)
-        pooled = per_group(self.predictor_, samples, self.predictor_.predict(samples.x), name)
-        own = np.asarray(samples.column(name)[1])[[rows[0] for rows in pooled.places]]
-        decisions = manifest.task.answers(pooled.p) | {"rows": list(map(len, pooled.places))}
-        return pd.DataFrame({pooled.column: own} | decisions)
-
-    def held_out(self, *, per_group: bool = False) -> pd.DataFrame:
-        """Each training row's prediction by models that never saw it, with its row number, fold, groups and truth.
-
-        Where each group has one label, `per_group` gives a row for each group's decision.
-        """
-        check_is_fitted(self)
-        return self.predictor_.held_out(per_group=per_group).table(self.predictor_.manifest.ood.threshold)
-
-    def importance(self, X: Any = None) -> pd.DataFrame:
-        """How much each column, channel or band matters on held-out groups, and how much it tells of the group.
-
-        A search measures it where that is quick. Otherwise it needs the training rows X, and is then kept for the
-        report and for `save`.
-        """
-        from autobayes.ensemble.importance import require_measurable
-
-        check_is_fitted(self)
-        self._measure_importance(X)
-        if not (found := self.predictor_.manifest.importance):
-            require_measurable(self.predictor_)
-            raise InputError("This needs the rows that the model was trained on: call importance(X).")
-        table = pd.DataFrame([each.model_dump() for each in found.inputs])
-        ends = np.array([each or (np.nan, np.nan) for each in table.pop("interval")])
-        table.insert(3, "lower", ends[:, 0])
-        table.insert(4, "upper", ends[:, 1])
-        return table
-
-    def _measure_importance(self, X: Any = None) -> None:
-        from autobayes.ensemble.importance import if_possible
-
-        manifest, run = self.predictor_.manifest, self._outputs.run
-        self.predictor_ = if_possible(
-            self.predictor_, lambda: training_samples(manifest, run) if X is None else self._samples(X)
-        )
-
-    def stream(self) -> Stream:
-        """For one group's rows as they arrive: `stream.update(row)` answers each from it and the earlier ones."""
-        check_is_fitted(self)
-        return Stream(self.predictor_)
-
     def _adapted(self, X: Any, y: Any = None, time: Any = None) -> Self:
         check_is_fitted(self)
         manifest, samples = self.predictor_.manifest, self._samples(X)
@@ -372,64 +252,6 @@ class AutoBayesEstimator(BaseEstimator):  # type: ignore[misc]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {**super().get_params(deep), "adapt": self.__dict__["adapt"]}
-
-    def leaderboard(self) -> pd.DataFrame:
-        """A row for each trial, best first, and a column for each of its scores and settings."""
-        check_is_fitted(self)
-        facts = {"id", "graph", "view", "model", "stage", "status", "baseline", "adaptive", "score", "seconds", "error"}
-        members = {member.trial: member.weight for member in self.summary_.members}
-        rows = [
-            t.model_dump(include=facts)
-            | {"loss": t.loss if t.block_losses else None, "leakage": t.leakage and t.leakage[0]}
-            | {"parameters": t.measurements.get("parameters"), "weight": members.get(t.id, 0.0)}
-            | {f"param_{name}": value for name, value in t.settings.items()}
-            for t in self.trials_
-        ]
-        return pd.DataFrame(rows)
-
-    def report(
-        self,
-        path: str | os.PathLike[str],
-        figures: str | os.PathLike[str] | None = None,
-        tables: str | os.PathLike[str] | None = None,
-    ) -> None:
-        """Write the HTML report. The folders `figures` and `tables` get each of those, as SVG and as CSV."""
-        from autobayes.report.page import build_report
-
-        check_is_fitted(self)
-        self._measure_importance()
-        page = build_report(self.predictor_, self.trials_, Path(path).stem)
-        page.save(self._outputs, Path(path), *(Path(home) if home else None for home in (figures, tables)))
-
-    def export(
-        self, path: str | os.PathLike[str], X: Any = None, y: Any = None, nuisance: Any = None, *, distill: bool = False
-    ) -> "Export":
-        """Write one ONNX file. Distilling needs rows X; with their labels and groups, it also measures the cost."""
-        from autobayes.export.exporting import export
-
-        check_is_fitted(self)
-        manifest, samples = self.predictor_.manifest, None
-        if X is not None:
-            samples, given = self._samples(X), zip((manifest.label, *manifest.nuisances), (y, nuisance), strict=False)
-            columns = {
-                name: values for name, values in given if values is not None and not find_column(name, samples.names)
-            }
-            samples = replace(samples, columns=samples.columns | columns)
-        content, result = export(self.predictor_, samples, distill=distill)
-        self._outputs.write(Path(path), content)
-        return result
-
-    @property
-    def _repr_html_(self) -> Callable[[], str]:
-        return self._summary_html if hasattr(self, "summary_") else super()._repr_html_
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
-        return bundle | ({"text/html": self._summary_html()} if hasattr(self, "summary_") else {})
-
-    def _summary_html(self) -> str:
-        table = pd.DataFrame(summary_lines(self.summary_)).to_html(header=False, index=False, border=0)
-        return f"<b>{type(self).__name__}</b>" + table.replace("<td>", '<td style="text-align: left">')
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
