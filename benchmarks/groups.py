@@ -133,10 +133,11 @@ def publish(results):
                 means = means.div(some["rows"].groupby(by).sum(), axis=0)
                 print(means.assign(score=means["score"] ** 0.5, rowwise=means["rowwise"] ** 0.5).round(3), end="\n\n")
                 continue
+            if names is OF_GROUPS:
+                print((100 * some.groupby("set")[["score", "estimate"]].mean()).round(1), end="\n\n")
+                continue
             score, rowwise = (100 * some[c].groupby(by, sort=False).mean().unstack() for c in ("score", "rowwise"))
-            cells = score.map("{:.1f}".format, "ignore") + (score - rowwise).map(" ({:+.1f})".format, "ignore").fillna(
-                ""
-            )
+            cells = score.map("{:.1f}".format, "ignore") + (score - rowwise).map(" ({:+.1f})".format, "ignore")
             print(markdown([system, *cells], cells.reset_index().to_numpy()), end="\n\n")
             if "all" in score:
                 peers = {"all": REFERENCE["peer"], "1-shot": REFERENCE["1-shot"], "5-shot": REFERENCE["5-shot"]}

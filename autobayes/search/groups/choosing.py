@@ -96,10 +96,10 @@ def _validated(
     nodes = nodes_of(contenders.blueprints, contenders.lags.styles)
     # A label that belongs to the group is the answer itself, and the group has no mix to skew.
     played = [each for each in scenarios(task) if split.draws is None or each.kind == "unlabelled"]
-    cache, scored = (
-        run.cache.part(torch.from_numpy(pool.rows)) if pool.data.backbone else FeatureCache(run.rows.take(pool.rows).x),
-        functools.cache(run.ledger.scored),
-    )
+    # The trials' features are worth looking up, unless a miss would compute those of many more rows.
+    shares_features = pool.data.backbone or 3 * len(pool.rows) >= len(pool.data.y)
+    cache = run.cache.part(torch.from_numpy(pool.rows)) if shares_features else FeatureCache(run.rows.take(pool.rows).x)
+    scored = functools.cache(run.ledger.scored)
 
     def features(fold: int) -> Tensor | None:
         return None if contenders.trial is None else scored(contenders.trial).fold(fold).features(cache)
