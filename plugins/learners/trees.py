@@ -27,6 +27,7 @@ from autobayes import (
 )
 
 _LEAVES, _ROWS_OF_A_TREE = 512, 6000
+_CELLS_OF_A_DESCENT = 64
 _MOST_VOTES = 2**16
 """In a tree: its leaves times the columns of a vote."""
 _FEWEST_BOOSTED_ROWS, _MOST_GRADIENTS = 6000, 2**17
@@ -58,15 +59,17 @@ class _Grove:
 
     def votes_for(self, x: Tensor, depth: int) -> Tensor:
         """(rows, trees, columns of a vote)."""
-        trees, size = self.votes.shape[:2]
-        nodes = (size * torch.arange(trees, dtype=torch.int32)).repeat(x.shape[0])
-        starts = (x.shape[1] * torch.arange(x.shape[0], dtype=torch.int32))[:, None].expand(-1, trees)
-        flat, starts = x.flatten(), starts.flatten()
+        (trees, size), count = self.votes.shape[:2], x.shape[0]
+        # All the rows go down one tree before the next, whose arrays then stay in the processor's cache.
+        nodes = (size * torch.arange(trees, dtype=torch.int32))[:, None].expand(-1, count).flatten()
+        rows, flat = torch.arange(count, dtype=torch.int32).repeat(trees), x.T.flatten()
         columns, thresholds, branches = (self.state[name].flatten() for name in ("columns", "thresholds", "branches"))
+        starts = columns * count
         for _ in range(depth):
-            values = flat.index_select(0, columns.index_select(0, nodes) + starts)
-            nodes = branches.index_select(0, (values > thresholds.index_select(0, nodes)).int().add(nodes, alpha=2))
-        return torch.unflatten(self.votes.flatten(0, 1).index_select(0, nodes), 0, (-1, trees)).float()
+            values = flat.index_select(0, starts.index_select(0, nodes).add_(rows))
+            nodes = branches.index_select(0, values.gt_(thresholds.index_select(0, nodes)).int().add_(nodes, alpha=2))
+        votes = self.votes.flatten(0, 1).index_select(0, nodes).float()
+        return torch.unflatten(votes, 0, (trees, -1)).transpose(0, 1)
 
 
 class _TreeMember(ParametricMember):
@@ -99,7 +102,7 @@ class _Trees(Learner):
 
     @property
     def width(self) -> int:
-        return max(super().width, self.task.size)
+        return max(super().width, self.task.size, _CELLS_OF_A_DESCENT)
 
     def measurements(self, x: Tensor) -> list[Tensor]:
         return [x[:, list(places)] for places in self.shapes.parts] or [x]
