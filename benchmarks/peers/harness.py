@@ -67,6 +67,7 @@ def _standardised(rows):
 @functools.lru_cache(2)
 def prepared(name, peer, adapted):
     x, y, s = load(name)
+    x = x.astype(np.promote_types(x.dtype, np.float32))  # Squares of integers would overflow.
     if x.ndim == 3:
         x = FEATURES.get(peer, textbook_features)(x, EEG_RATES.get(name))
     for group in np.unique(s) if adapted else ():
