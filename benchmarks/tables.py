@@ -7,7 +7,14 @@ from autobayes.figures import encoded, figure
 from benchmarks.peers.harness import PLAIN
 from benchmarks.protocol import OUT_OF_SIGHT, REFERENCE, markdown
 
-NAMES = {"only_a": "autobayes, model A only", "autogluon": "AutoGluon", "flaml": "FLAML", "pyriemann": "pyRiemann"}
+NAMES = {
+    "only_a": "autobayes, model A only",
+    "autogluon": "AutoGluon",
+    "flaml": "FLAML",
+    "minirocket": "MiniRocket",
+    "mlp": "MLP",
+    "pyriemann": "pyRiemann",
+}
 _HALF = "autobayes (half of an --adapt search)"
 KEYS = ["adapted", "system", "budget"]
 
