@@ -15,6 +15,7 @@ import transformers
 
 import autobayes
 from autobayes.search.hyperparameters import plugin_kinds
+from autobayes.tensors.hardware import find_devices
 from autobayes.testing import check_plugin
 from benchmarks.protocol import markdown
 from tests.helpers import people, recordings
@@ -57,11 +58,10 @@ def searches(scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--device", default="cuda", help="cpu gives the timings to compare with")
     parser.add_argument("--budget", type=int, default=30, help="seconds for each search")
     arguments, started, rows = parser.parse_args(), time.monotonic(), []
-    if not torch.cuda.is_available():
-        sys.exit("torch sees no CUDA device.")
+    find_devices(arguments.device)
     warnings.simplefilter("ignore")
     faults = list(faults_of_plugins(arguments.device))
     print(f"Checked the plugins in {time.monotonic() - started:.0f} s", flush=True)
@@ -77,7 +77,8 @@ def main():
                 faults.append(f"{title}: on the CPU, its model gets {score:.0%}")
             finished = sum(trial.status == "finished" for trial in trials)
             rows.append([title, f"{seconds:.1f} of {options['budget']}", str(finished), 100 * model.estimate_.accuracy])
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {time.monotonic() - started:.0f} s in all")
+    name = "CPU" if arguments.device == "cpu" else torch.cuda.get_device_name()
+    print(f"{name}, torch {torch.__version__}, {time.monotonic() - started:.0f} s in all")
     print(markdown(["Search", "Seconds", "Finished trials", "Estimate"], rows))
     sys.exit("\n".join(faults) or None)
 

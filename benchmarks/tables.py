@@ -161,7 +161,7 @@ def _plot(table):
         for system, rows in table[table.index.get_level_values("adapted") == adapted].groupby("system"):
             rows, colour = rows.sort_values("seconds"), f"C{systems.index(system)}" if system in systems else "grey"
             ax.plot(rows.seconds, rows.ratio, "o-", color=colour)
-            offset = (5, -3 if len(rows) == 1 else -12)
+            offset = (5, -3 if len(rows) == 1 else 6)
             ax.annotate(
                 _name(system, 0),
                 (rows.seconds.iloc[0], rows.ratio.iloc[0]),
