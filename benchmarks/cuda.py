@@ -35,14 +35,10 @@ def faults_of_plugins(device):
 
 
 def pictures(count, side):
-    """Noise, with a brighter upper or lower half by class."""
-    rng, y = np.random.default_rng(0), np.arange(count) % 2
-    is_lit = np.arange(side) * 2 // side == y[:, None]
-    return (
-        rng.integers(0, 200, (count, 3, side, side), np.uint8) + np.uint8(20) * is_lit[:, None, :, None],
-        y,
-        np.arange(count) // 2 % 10,
-    )
+    """Noise, with a redder or a greener cast by class, which even a backbone of random weights can see."""
+    x, y = np.random.default_rng(0).integers(0, 200, (count, 3, side, side), np.uint8), np.arange(count) % 2
+    x[np.arange(count), y] += 40
+    return x, y, np.arange(count) // 2 % 10
 
 
 def searches(scratch):
