@@ -79,7 +79,7 @@ def group_results(model, name, x, y, rng):
             start, adapted = time.perf_counter(), model.adapt(x[support], y[support] if labelled else None)
             more = {"seconds": time.perf_counter() - start}
             if is_number:
-                low, high = adapted.predict_interval(x[rows]).T.assign(peer=pd.Series(protocol.REFERENCE))
+                low, high = adapted.predict_interval(x[rows]).T
                 more["coverage"] = np.mean((low <= y[rows]) & (y[rows] <= high))
             yield result(scenario, adapted.predict(x[rows]), rows, **more)
     if model.predictor_.manifest.inputs.time:

@@ -38,6 +38,8 @@ from autobayes.store.records import Trial
 
 _CLOSING_SECONDS, _LEAST_CLOSING_SECONDS, _CLOSING_SHARE = 2.0, 0.8, 0.04
 """For the estimate, saving, and the interpreter's exit. A short search has less to save."""
+_LARGE_CELLS, _LARGE_CLOSING_SECONDS, _LARGE_CLOSING_SHARE = 2**27, 10.0, 0.06
+"""The detector and the record of held-out rows read the data again."""
 _LEAST_TRAINING_SECONDS = 1.2
 """Where starting has used up a short budget, the first linear models are worth more than the margin at its end."""
 _SECONDS_FOR_GRAPHS = 4.0
@@ -99,8 +101,7 @@ def search(
             log(f"Resuming after {earlier} trials")
         stacking, adapting = min(0.03 * settings.budget, 20), min(0.25 * settings.budget, 40) * settings.adapt
         lags = min(0.1 * settings.budget, 5) if data.timeline else 0
-        saving = min(_CLOSING_SECONDS, _LEAST_CLOSING_SECONDS + _CLOSING_SHARE * settings.budget)
-        saving += _RAY_CLOSING_SECONDS if settings.ray else 0
+        saving = _closing_seconds(data, settings)
         importance = min(0.02 * settings.budget, 2)
         adapting *= 0.5 if data.backbone else 1  # Its features are at hand, and embedding needs the time.
         episodes = adapting * max(1, split.n_blocks / FOLDS)
@@ -133,6 +134,12 @@ def search(
         folder.save_predictor(predictor)
         log(f"Saved the ensemble in {folder.path}")
     return predictor
+
+
+def _closing_seconds(data: Dataset, settings: SearchSettings) -> float:
+    seconds = min(_CLOSING_SECONDS, _LEAST_CLOSING_SECONDS + _CLOSING_SHARE * settings.budget)
+    seconds += min(_LARGE_CLOSING_SECONDS, _LARGE_CLOSING_SHARE * settings.budget) * (data.x.size > _LARGE_CELLS)
+    return seconds + (_RAY_CLOSING_SECONDS if settings.ray else 0)
 
 
 def _saved(folder: RunFolder) -> Predictor | None:
